@@ -1,0 +1,49 @@
+// The cprof command: picks the verb.
+#include "cli.h"
+
+#include "base/error.h"
+
+#include <ctype.h>
+#include <stdio.h>
+
+static const struct {
+    const char *name;
+    int (*run)(int argc, char **argv);
+    const char *summary;
+} verbs[] = {
+    {"run", cli_run, "profile a program and all its children"},
+    {"report", cli_report, "say where a profile's time went"},
+    {"view", cli_view, "open a profile in the browser"},
+    {"convert", cli_convert, "write a profile in another format"},
+    {"diff", cli_diff, "compare two profiles"},
+    {"merge", cli_merge, "join profiles into one"},
+};
+
+int cli_fail(cprof_status status) {
+    // The message may quote a user's text, which must not drive the terminal.
+    char line[CP_ERROR_SIZE];
+    snprintf(line, sizeof line, "%s", cprof_last_error());
+    for (char *at = line; *at; at++)
+        if (iscntrl((unsigned char)*at)) *at = '?';
+    fprintf(stderr, "cprof: %s\n", line);
+    return status == CPROF_ERROR_ARGUMENT ? CLI_USAGE : CLI_FAILURE;
+}
+
+static void print_help(FILE *to) {
+    fputs("Usage: cprof VERB [OPTIONS]\n\nA sampling profiler and marker tracer for Python, Lua and native code.\n\n",
+          to);
+    for (size_t i = 0; i < CP_COUNT(verbs); i++) fprintf(to, "  %-9s %s\n", verbs[i].name, verbs[i].summary);
+    fputs("\nStart with: cprof run app.py\nEach verb has its own --help.\n", to);
+}
+
+int main(int argc, char **argv) {
+    if (argc < 2) return print_help(stderr), CLI_USAGE;
+    const char *verb = argv[1];
+    if (!strcmp(verb, "--help") || !strcmp(verb, "-h") || !strcmp(verb, "help")) return print_help(stdout), 0;
+    if (!strcmp(verb, "--version")) return puts("cprof " CPROF_VERSION), 0;
+    if (cprof_abi_version() != CPROF_ABI_VERSION)
+        return cli_fail(cp_fail(CPROF_ERROR_UNSUPPORTED, "libcprof is from another release than this command"));
+    for (size_t i = 0; i < CP_COUNT(verbs); i++)
+        if (!strcmp(verb, verbs[i].name) && verbs[i].run) return verbs[i].run(argc - 1, argv + 1);
+    return cli_fail(cp_fail(CPROF_ERROR_ARGUMENT, "unknown verb '%s'; see cprof --help", verb));
+}

@@ -1,0 +1,39 @@
+#include "platform/cpu.h"
+
+#include <string.h>
+#include <ucontext.h>
+
+void cp_registers_from_context(cp_registers *registers, const void *context) {
+    static const uint8_t in_dwarf_order[CP_REGISTER_COUNT] = {REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI,
+                                                              REG_RBP, REG_RSP, REG_R8,  REG_R9,  REG_R10, REG_R11,
+                                                              REG_R12, REG_R13, REG_R14, REG_R15};
+    const greg_t *saved = ((const ucontext_t *)context)->uc_mcontext.gregs;
+    for (int i = 0; i < CP_REGISTER_COUNT; i++) registers->values[i] = (uintptr_t)saved[in_dwarf_order[i]];
+    registers->pc = (uintptr_t)saved[REG_RIP];
+    registers->known = (1u << CP_REGISTER_COUNT) - 1;
+}
+
+// The length of an indirect call (opcode ff /2) with this operand, or 0 if it is another instruction.
+static int indirect_call_length(uint8_t modrm, uint8_t sib) {
+    int mod = modrm >> 6, base = modrm & 7;
+    if ((modrm >> 3 & 7) != 2) return 0;
+    if (mod == 3) return 2;
+    int length = base == 4 ? 3 : 2;
+    if (mod == 0) return length + ((base == 4 ? sib & 7 : base) == 5 ? 4 : 0);
+    return length + (mod == 1 ? 1 : 4);
+}
+
+bool cp_call_ends_at(uintptr_t return_address, const uint8_t before[CP_CALL_SIZE], uintptr_t *target) {
+    const uint8_t *end = before + CP_CALL_SIZE;
+    *target = 0;
+    if (end[-5] == 0xe8) {
+        int32_t distance;
+        memcpy(&distance, end - 4, sizeof distance);
+        *target = return_address + (uintptr_t)(intptr_t)distance;
+        return true;
+    }
+    for (int length = 2; length <= 7; length++)
+        if (end[-length] == 0xff && indirect_call_length(end[1 - length], length > 2 ? end[2 - length] : 0) == length)
+            return true;
+    return false;
+}
