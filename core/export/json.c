@@ -1,0 +1,62 @@
+#include "export/json.h"
+
+#include <locale.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#define LARGEST_EXACT (INT64_C(1) << 53)
+
+void cp_json_text(cp_bytes *out, const char *before, cp_text text) {
+    cp_json_raw(out, before);
+    char *start = (char *)cp_bytes_room(out, 6 * text.size + 3), *at = start;
+    if (!at) return;
+    *at++ = '"';
+    for (size_t i = 0; i < text.size; i++) {
+        unsigned char byte = (unsigned char)text.data[i];
+        if (byte < ' ') {
+            at += sprintf(at, "\\u%04x", byte);
+            continue;
+        }
+        if (byte == '"' || byte == '\\') *at++ = '\\';
+        *at++ = (char)byte;
+    }
+    *at++ = '"';
+    out->size += (size_t)(at - start);
+}
+
+void cp_json_fixed(cp_bytes *out, const char *before, int64_t value, int decimals) {
+    char digits[48], *end = digits + sizeof digits, *at = end;
+    uint64_t left = value < 0 ? -(uint64_t)value : (uint64_t)value;
+    for (; decimals && left % 10 == 0; decimals--) left /= 10;
+    if (decimals) {
+        for (; decimals; decimals--, left /= 10) *--at = (char)('0' + left % 10);
+        *--at = '.';
+    }
+    do *--at = (char)('0' + left % 10);
+    while (left /= 10);
+    if (value < 0) *--at = '-';
+    cp_json_raw(out, before);
+    cp_bytes_add(out, at, (size_t)(end - at));
+}
+
+void cp_json_exact_int(cp_bytes *out, const char *before, int64_t value) {
+    bool quoted = value > LARGEST_EXACT || value < -LARGEST_EXACT;
+    cp_json_raw(out, before);
+    cp_json_int(out, quoted ? "\"" : "", value);
+    if (quoted) cp_json_raw(out, "\"");
+}
+
+void cp_json_double(cp_bytes *out, const char *before, double value) {
+    if (!isfinite(value))
+        return cp_json_string(out, before, isnan(value) ? "NaN" : value > 0 ? "Infinity" : "-Infinity");
+    if (fabs(value) < (double)LARGEST_EXACT && value == trunc(value)) return cp_json_int(out, before, (int64_t)value);
+    locale_t plain = newlocale(LC_ALL_MASK, "C", NULL), previous = uselocale(plain);
+    char text[32];
+    snprintf(text, sizeof text, "%.15g", value);
+    if (strtod(text, NULL) != value) snprintf(text, sizeof text, "%.17g", value);
+    uselocale(previous);
+    if (plain) freelocale(plain);
+    cp_json_raw(out, before);
+    cp_json_raw(out, text);
+}
