@@ -1,0 +1,7 @@
+// What `cprof report` prints.
+#pragma once
+#include "profile/view.h"
+
+// Appends the default report, or the query that the settings ask for: those of `cprof report --help`, with
+// underscores for dashes. The text is safe for a terminal, and a NUL follows it.
+cprof_status cp_report(const cprof_profile *profile, const cp_setting *settings, size_t count, cp_bytes *text);
