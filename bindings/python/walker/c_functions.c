@@ -1,0 +1,142 @@
+// Searches a module's data for the definitions of Python modules and types, and reads their tables of methods. That
+// needs no symbols and no GIL, and also finds the built-in modules that have yet to be imported.
+#include "c_functions.h"
+
+#include "base/map.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { MAX_NAME = 96, MAX_TABLE = 2048, MAX_SEGMENTS = 16, MAX_DATA = 32 << 20 };
+
+typedef struct {
+    uintptr_t function;
+    uintptr_t owner, name; // C strings
+    bool of_module, shared;
+} method;
+
+typedef struct {
+    cp_memory *memory;
+    struct {
+        uintptr_t start, size;
+        unsigned flags;
+    } segments[MAX_SEGMENTS];
+    size_t segment_count;
+    CP_ARRAY(method) methods;
+    cp_map by_function; // to an index, from 1
+} search;
+
+static bool lies_in(const search *in, const void *pointer, unsigned flags) {
+    for (size_t i = 0; i < in->segment_count; i++)
+        if ((uintptr_t)pointer - in->segments[i].start < in->segments[i].size)
+            return (in->segments[i].flags & flags) == flags;
+    return false;
+}
+
+// Reads a dotted identifier, and returns its last part.
+static const char *read_name(const search *in, uintptr_t address, char name[MAX_NAME]) {
+    const char *last = name;
+    for (char *at = name; at < name + MAX_NAME && cp_read(in->memory, address++, at, 1); at++) {
+        if (!*at) return at > last ? last : NULL;
+        if (*at == '.') last = at + 1;
+        if (!Py_ISALNUM(*at) && *at != '_' && *at != '.') break;
+    }
+    return NULL;
+}
+
+static bool is_method(const search *in, const PyMethodDef *entry) {
+    enum { CONVENTIONS = METH_VARARGS | METH_NOARGS | METH_O | METH_FASTCALL };
+    return lies_in(in, entry->ml_name, PF_R) && __builtin_popcount(entry->ml_flags & CONVENTIONS) == 1 &&
+           entry->ml_flags > 0 && entry->ml_flags < 2 * METH_METHOD;
+}
+
+static void add_table(search *in, const PyMethodDef *table, uintptr_t owner, bool of_module) {
+    PyMethodDef entry;
+    if (!lies_in(in, table, PF_W)) return;
+    for (size_t i = 0; i < MAX_TABLE; i++) {
+        if (!cp_read(in->memory, (uintptr_t)(table + i), &entry, sizeof entry) || !is_method(in, &entry)) return;
+        if (!lies_in(in, entry.ml_meth, PF_X)) continue;
+        uintptr_t function = (uintptr_t)entry.ml_meth;
+        size_t known = cp_map_get(&in->by_function, function);
+        if (!known) {
+            if (CP_PUSH(&in->methods, (method){function, owner, (uintptr_t)entry.ml_name, of_module}))
+                cp_map_put(&in->by_function, function, in->methods.count);
+        } else if (in->methods.items[known - 1].owner != owner) {
+            method *first = &in->methods.items[known - 1];
+            first->shared = true;
+            if (first->name != (uintptr_t)entry.ml_name) first->name = 0;
+        }
+    }
+}
+
+static void add_slots(search *in, const PyType_Slot *slots, uintptr_t owner) {
+    enum { MAX_SLOT = 255 };
+    PyType_Slot slot;
+    if (!lies_in(in, slots, PF_W)) return;
+    for (size_t i = 0; i < MAX_SLOT && cp_read(in->memory, (uintptr_t)(slots + i), &slot, sizeof slot); i++) {
+        if (slot.slot <= 0 || slot.slot > MAX_SLOT) return;
+        if (slot.slot == Py_tp_methods) add_table(in, slot.pfunc, owner, false);
+    }
+}
+
+// `name` points into the module, and is followed and preceded by enough of a copy of its data.
+static void consider(search *in, const uintptr_t *name) {
+    enum { MAX_SIZE = 1 << 20 };
+    const PyModuleDef *module = (const void *)((const char *)name - offsetof(PyModuleDef, m_name));
+    const PyTypeObject *type = (const void *)((const char *)name - offsetof(PyTypeObject, tp_name));
+    const PyType_Spec *spec = (const void *)name;
+    const PyTypeObject *module_type = module->m_base.ob_base.ob_type;
+    if ((!module_type || module_type == &PyModuleDef_Type) && (size_t)module->m_base.m_index < MAX_SIZE &&
+        module->m_size >= -1 && module->m_size < MAX_SIZE && (!module->m_doc || lies_in(in, module->m_doc, PF_R)))
+        add_table(in, module->m_methods, *name, true);
+    if (!type->ob_base.ob_size && (size_t)type->tp_basicsize < MAX_SIZE && (size_t)type->tp_itemsize < MAX_SIZE &&
+        (size_t)type->tp_vectorcall_offset < MAX_SIZE)
+        add_table(in, type->tp_methods, *name, false);
+    if (spec->basicsize > -MAX_SIZE && spec->basicsize < MAX_SIZE && (unsigned)spec->itemsize < 1024)
+        add_slots(in, spec->slots, *name);
+}
+
+static void search_data(search *in, uintptr_t start, uintptr_t end) {
+    enum { MARGIN = sizeof(PyTypeObject) / sizeof(uintptr_t), STEP = 2048 };
+    uintptr_t words[MARGIN + STEP + MARGIN], low = in->segments[0].start;
+    uintptr_t span = in->segments[in->segment_count - 1].start + in->segments[in->segment_count - 1].size - low;
+    for (uintptr_t at = start; at < end; at += STEP * sizeof *words) {
+        uintptr_t first = at - MARGIN * sizeof *words, from = CP_MAX(first, start);
+        memset(words, 0, sizeof words);
+        if (!cp_read(in->memory, from, (char *)words + (from - first), CP_MIN(first + sizeof words, end) - from)) return;
+        for (const uintptr_t *word = words + MARGIN; word < words + MARGIN + STEP; word++)
+            if (*word - low < span && !lies_in(in, (void *)*word, PF_W)) consider(in, word);
+    }
+}
+
+// A function that several types share goes by its own name alone, and one with several names by none.
+static void report(const search *in, const method *one, cp_c_function_found *found, void *context) {
+    char owner_text[MAX_NAME], name_text[MAX_NAME], whole[2 * MAX_NAME];
+    const char *owner = read_name(in, one->owner, owner_text), *name = read_name(in, one->name, name_text);
+    if (!owner || !name) return;
+    if (one->of_module && strcmp(owner, "posix") == 0) owner = "os";
+    bool bare = one->shared || (one->of_module && strcmp(owner, "builtins") == 0);
+    snprintf(whole, sizeof whole, "%s%s%s", bare ? "" : owner, bare ? "" : ".", name);
+    found(context, one->function, cp_text_of(whole));
+}
+
+void cp_py_name_c_functions(const cp_module_layout *module, cp_memory *memory, cp_c_function_found *found,
+                            void *context) {
+    search in = {memory};
+    const ElfW(Phdr) *end = module->headers + module->header_count;
+    uintptr_t constants_end = 0; // the interpreter writes to the definitions, so none is among the constants
+    for (const ElfW(Phdr) *header = module->headers; header < end; header++) {
+        uintptr_t start = module->bias + header->p_vaddr;
+        if (header->p_type == PT_GNU_RELRO) constants_end = start + header->p_memsz;
+        if (header->p_type == PT_LOAD && in.segment_count < MAX_SEGMENTS)
+            in.segments[in.segment_count++] = (__typeof__(*in.segments)){start, header->p_filesz, header->p_flags};
+    }
+    for (size_t i = 0; i < in.segment_count; i++) {
+        uintptr_t start = in.segments[i].start, stop = start + in.segments[i].size;
+        if (constants_end > start && constants_end < stop + CP_MEMORY_PAGE) start = constants_end;
+        if (in.segments[i].flags & PF_W) search_data(&in, start & ~(uintptr_t)7, CP_MIN(stop, start + MAX_DATA));
+    }
+    for (size_t i = 0; i < in.methods.count; i++) report(&in, &in.methods.items[i], found, context);
+    free(in.methods.items);
+    cp_map_free(&in.by_function);
+}

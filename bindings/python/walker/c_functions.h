@@ -1,0 +1,6 @@
+// Names C functions as Python code calls them: zlib.compress, list.sort.
+#pragma once
+#include "cpython.h"
+
+void cp_py_name_c_functions(const cp_module_layout *module, cp_memory *memory, cp_c_function_found *found,
+                            void *context);

@@ -1,0 +1,117 @@
+// A frame is identified without reading its code object, whose pages are mostly cold: by that object's address, and
+// by how many code objects have died there.
+#include "code.h"
+
+#include "base/map.h"
+#include "objects.h"
+#include "qualified_names.h"
+
+#include <dlfcn.h>
+#include <stdatomic.h>
+
+enum { DEATH_COUNTERS = 4096 };
+
+// Addresses share counters, which only makes the core ask for a description once more.
+static atomic_uint deaths[DEATH_COUNTERS], runtimes;
+static destructor free_code;
+static cp_text own_folder; // of the cprof package, with its slash
+
+static atomic_uint *deaths_at(uintptr_t code) { return &deaths[(code >> 4 ^ code >> 16) % DEATH_COUNTERS]; }
+
+static void count_death(PyObject *code) {
+    atomic_fetch_add_explicit(deaths_at((uintptr_t)code), 1, memory_order_relaxed);
+    free_code(code);
+}
+
+// Code watchers would do this from 3.12, but only for the interpreters that import cprof.
+void cp_py_code_install(void) {
+    runtimes++;
+    if (free_code) return;
+    free_code = PyCode_Type.tp_dealloc;
+    PyCode_Type.tp_dealloc = count_death;
+    Dl_info extension;
+    const char *slash = dladdr(&own_folder, &extension) ? strrchr(extension.dli_fname, '/') : NULL;
+    if (slash) own_folder = (cp_text){extension.dli_fname, (size_t)(slash + 1 - extension.dli_fname)};
+}
+
+uint64_t cp_py_identify(cp_walk *walk, const cp_script_frame *frame) {
+    (void)walk;
+    uint64_t life = (uint64_t)runtimes << 32 | atomic_load_explicit(deaths_at(frame->data[0]), memory_order_relaxed);
+    return cp_mix(cp_mix(life, frame->data[0]), frame->data[1]);
+}
+
+typedef struct {
+    cp_memory *memory;
+    uintptr_t at, end;
+} line_table;
+
+static uint8_t next_byte(line_table *table) {
+    uint8_t byte = 0;
+    if (table->at < table->end && !cp_read(table->memory, table->at++, &byte, 1)) table->at = table->end;
+    return byte;
+}
+
+#if HAS_LOCATION_TABLES
+static int next_signed(line_table *table) {
+    unsigned value = 0, byte = 64;
+    for (unsigned shift = 0; byte & 64 && shift < 32; shift += 6) value |= ((byte = next_byte(table)) & 63) << shift;
+    return value & 1 ? -(int)(value >> 1) : (int)(value >> 1);
+}
+
+// Moves `line` on by one entry, and returns how many instructions that covers. Only its first byte has the top bit.
+static int next_entry(line_table *table, int *line) {
+    uint8_t head = next_byte(table);
+    if (!(head & 128)) return 0;
+    int form = head >> 3 & 15;
+    if (form == PY_CODE_LOCATION_INFO_NO_COLUMNS || form == PY_CODE_LOCATION_INFO_LONG)
+        *line += next_signed(table);
+    else if (form == PY_CODE_LOCATION_INFO_ONE_LINE1 || form == PY_CODE_LOCATION_INFO_ONE_LINE2)
+        *line += form - PY_CODE_LOCATION_INFO_ONE_LINE0;
+    return (head & 7) + 1;
+}
+#else
+static int next_entry(line_table *table, int *line) {
+    int bytes = next_byte(table), change = (int)(int8_t)next_byte(table);
+    if (change != INT8_MIN) *line += change;
+    return bytes / 2;
+}
+#endif
+
+// An instruction that has no line gets that of the one before.
+static uint32_t find_line(cp_memory *memory, const PyCodeObject *code, intptr_t index) {
+    uintptr_t bytes = (uintptr_t)code->co_linetable, start = bytes + offsetof(PyBytesObject, ob_sval);
+    int line = code->co_firstlineno;
+    if (cp_py_type(memory, bytes) != (uintptr_t)&PyBytes_Type) return (uint32_t)line;
+    line_table table = {memory, start, start + FIELD(memory, bytes, PyVarObject, ob_size)};
+    while (index >= 0 && table.at < table.end) index -= next_entry(&table, &line);
+    return (uint32_t)(line > 0 ? line : code->co_firstlineno);
+}
+
+static bool describe_invented(cp_py_invented which, cp_description *description) {
+    static const char *const names[] = {[CP_PY_COLLECTOR] = "[gc]", [CP_PY_SUBINTERPRETER] = "[subinterpreter]"};
+    if (which >= CP_COUNT(names)) return false;
+    description->kind = CP_FRAME_INVENTED;
+    description->name_size = (uint32_t)strlen(names[which]);
+    memcpy(description->name, names[which], description->name_size);
+    return true;
+}
+
+bool cp_py_describe(cp_walk *walk, const cp_script_frame *frame, cp_description *description) {
+    cp_memory *memory = walk->memory;
+    PyCodeObject code;
+    if (!frame->data[0]) return describe_invented((cp_py_invented)frame->data[1], description);
+    if (!cp_read_fresh(memory, frame->data[0], &code, sizeof code) || ((PyObject *)&code)->ob_type != &PyCode_Type)
+        return false;
+    intptr_t index = instruction_index(memory, frame->data[0], frame->data[1]);
+    if (index < -1) return false;
+    description->kind = CP_FRAME_PYTHON;
+    description->first_line = (uint32_t)code.co_firstlineno;
+    description->line = find_line(memory, &code, index);
+    if (!cp_py_text(memory, (uintptr_t)code.co_filename, description->file, sizeof description->file,
+                      &description->file_size))
+        return false;
+    if (own_folder.size && cp_text_equal(own_folder, (cp_text){description->file, CP_MIN(description->file_size, own_folder.size)}))
+        description->flags = CP_FUNCTION_PLUMBING;
+    return cp_py_text(memory, cp_py_qualified_name(memory, &code), description->name, sizeof description->name,
+                      &description->name_size);
+}

@@ -1,0 +1,199 @@
+// The interpreter links and unlinks frames with plain stores, in whatever order its compiler chose, and greenlets swap
+// the C stack under it. So every link is checked against what else is known of the stack. Where the innermost call of
+// the interpreter is only half made, the sample goes to its caller.
+#include "frames.h"
+
+#include "code.h"
+#include "collector.h"
+#include "sampler/capture.h"
+
+typedef struct {
+    cp_walk *walk;
+    cp_py_collection collection; // under way on this thread, until its frame has been added
+    cp_script_frame held;        // the last frame seen, whose anchor may be yet to come
+    size_t start;                // the depth of the walk before these frames
+} builder;
+
+static size_t *depth_of(cp_walk *walk) { return &walk->capture->scripts[walk->capture->language].depth; }
+
+static builder begin(cp_walk *walk, uintptr_t state, size_t start) {
+    *depth_of(walk) = start;
+    return (builder){walk, cp_py_collection_of(state), .start = start};
+}
+
+static inline bool release(builder *stack, uintptr_t anchor) {
+    if (!stack->held.data[0]) return true;
+    stack->held.anchor = anchor;
+    bool more = cp_walk_add(stack->walk, stack->held);
+    stack->held.data[0] = 0;
+    return more;
+}
+
+// Comes before each frame, and with 0 after the last.
+static inline void reach(builder *stack, uintptr_t address) {
+    if (!stack->collection.anchor || address != stack->collection.frame) return;
+    release(stack, 0);
+    cp_walk_add(stack->walk, cp_py_invent(CP_PY_COLLECTOR, stack->collection.anchor));
+    stack->collection.anchor = 0;
+}
+
+static inline bool hold(builder *stack, const frame_view *frame) {
+    if (!frame->code || !release(stack, 0)) return false;
+    stack->held.data[0] = frame->code, stack->held.data[1] = frame->instruction;
+    return true;
+}
+
+static inline bool read_frame(cp_memory *memory, uintptr_t address, bool may_be_stale, frame_view *view) {
+    raw_frame frame;
+    if (!(may_be_stale ? cp_read_fresh(memory, address, &frame, FRAME_HEAD_SIZE)
+                       : cp_read(memory, address, &frame, FRAME_HEAD_SIZE)))
+        return false;
+    *view = view_frame(&frame);
+    return true;
+}
+
+#if HAS_DATA_STACK
+
+// The part of the thread's data stack where the next frame may be: from `chunk` up to `top`, and older chunks.
+typedef struct {
+    uintptr_t chunk, top;
+} data_stack;
+
+static uintptr_t saved_top(cp_memory *memory, uintptr_t chunk) {
+    return chunk + offsetof(_PyStackChunk, data) + FIELD(memory, chunk, _PyStackChunk, top) * sizeof(void *);
+}
+
+static data_stack whole_data_stack(cp_memory *memory, uintptr_t state) {
+    data_stack data = {POINTER(memory, state, PyThreadState, datastack_chunk),
+                       POINTER(memory, state, PyThreadState, datastack_top)};
+    if (!data.chunk) return (data_stack){0};
+    if (data.top - data.chunk > FIELD(memory, data.chunk, _PyStackChunk, size)) // between two chunks
+        data.top = saved_top(memory, data.chunk);
+    return data;
+}
+
+// A chunk may be passed over, for frames that are being made or cleared are on the data stack but not linked.
+static inline bool descend_to(cp_memory *memory, data_stack *data, uintptr_t frame) {
+    data_stack older = *data;
+    for (int chunks = 0; frame < older.chunk || frame >= older.top; chunks++) {
+        older.chunk = older.chunk && chunks < 3 ? POINTER(memory, older.chunk, _PyStackChunk, previous) : 0;
+        if (!older.chunk) return false;
+        older.top = saved_top(memory, older.chunk);
+    }
+    *data = (data_stack){older.chunk, frame};
+    return true;
+}
+
+static bool on_c_stack(const cp_walk *walk, uintptr_t address) {
+    return address >= walk->thread->stack_low && address < walk->thread->stack_high;
+}
+
+#if HAS_CFRAMES
+// Whether `frame` is the first of that cframe. If so, moves on to the one before.
+static bool leave_cframe(cp_memory *memory, uintptr_t *cframe, const frame_view *frame) {
+    uintptr_t outer = POINTER(memory, *cframe, _PyCFrame, previous), expected;
+    if (!cp_read(memory, outer + offsetof(_PyCFrame, current_frame), &expected, sizeof expected)) return false;
+    if (frame->previous != expected) return false;
+    *cframe = outer;
+    return true;
+}
+#endif
+
+// `cframe` is 0 in the versions that have none.
+static bool follow(builder stack, uintptr_t state, uintptr_t address, uintptr_t cframe) {
+    cp_memory *memory = stack.walk->memory;
+    data_stack data = whole_data_stack(memory, state);
+    int doubts = 2; // stale links are near the leaf, and may lead to pages that have been unmapped
+    bool rooted = true;
+    frame_view frame;
+    for (size_t depth = 0; address; address = frame.previous, depth++) {
+        bool stacked = descend_to(memory, &data, address);
+        bool may_be_stale = !stacked && !on_c_stack(stack.walk, address) && doubts-- > 0;
+        if (depth > CP_DEPTH_LIMIT || !read_frame(memory, address, may_be_stale, &frame)) return false;
+        reach(&stack, address);
+        if (!stacked && !frame.of_generator && !(HAS_ENTRY_FRAMES && frame.entry)) {
+            if (depth) return false;
+            frame.hidden = true; // popped, and about to be unlinked
+        }
+        if (!frame.hidden && !hold(&stack, &frame)) return false;
+        uintptr_t anchor = HAS_ENTRY_FRAMES ? address : cframe;
+        rooted = frame.entry;
+#if HAS_CFRAMES
+        // In 3.11, throw() links a generator that still has the flag from its last run.
+        rooted = frame.entry && leave_cframe(memory, &cframe, &frame);
+        if (frame.entry && !rooted && !frame.of_generator) return false;
+#endif
+        if (rooted && !release(&stack, anchor)) return false;
+    }
+    reach(&stack, 0);
+    return rooted;
+}
+
+bool cp_py_walk_frames(cp_walk *walk, uintptr_t state) {
+    cp_memory *memory = walk->memory;
+    size_t start = *depth_of(walk);
+#if HAS_CFRAMES
+    uintptr_t cframe = POINTER(memory, state, PyThreadState, cframe);
+    for (int tries = 0; tries < 2; tries++) {
+        _PyCFrame copy;
+        if (!cp_read(memory, cframe, &copy, sizeof copy)) return false;
+        uintptr_t outer = (uintptr_t)copy.previous;
+        bool is_root = cframe == state + offsetof(PyThreadState, root_cframe) ||
+                       (outer && !POINTER(memory, outer, _PyCFrame, current_frame));
+        if ((copy.current_frame || is_root) &&
+            follow(begin(walk, state, start), state, (uintptr_t)copy.current_frame, cframe))
+            return true;
+        cframe = outer;
+    }
+    return false;
+#else
+    return follow(begin(walk, state, start), state, innermost_frame(memory, state), 0);
+#endif
+}
+
+#else
+
+// Gives each frame a cframe, or with `choosy` only those in the interpreter's loop. Counts what is left over: cframes
+// as more than zero, and frames as less.
+static bool follow(builder stack, uintptr_t state, uintptr_t cframe, bool choosy, int *surplus) {
+    cp_memory *memory = stack.walk->memory;
+    uintptr_t root = state + offsetof(PyThreadState, root_cframe), leaf = innermost_frame(memory, state);
+    frame_view frame;
+    *surplus = 0;
+    for (uintptr_t address = leaf; address; address = frame.previous) {
+        if (!read_frame(memory, address, false, &frame)) return false;
+        reach(&stack, address);
+        bool paired = !choosy || frame.entry;
+        if (!paired && address == leaf) continue; // it has returned
+        if (!hold(&stack, &frame)) return false;
+        if (!paired) continue;
+        if (!cframe || cframe == root) {
+            --*surplus;
+            continue;
+        }
+        if (!release(&stack, cframe)) return false;
+        cframe = POINTER(memory, cframe, _PyCFrame, previous);
+    }
+    if (cframe && cframe != root) *surplus = 1;
+    reach(&stack, 0);
+    return release(&stack, 0);
+}
+
+// The interpreter links its cframe a few instructions before its frame. A greenlet has a spare cframe at its root.
+static bool is_entering(const cp_walk *walk) {
+    enum { PROLOGUE_SIZE = 512 };
+    return walk->registers && walk->registers->pc - (uintptr_t)_PyEval_EvalFrameDefault < PROLOGUE_SIZE;
+}
+
+bool cp_py_walk_frames(cp_walk *walk, uintptr_t state) {
+    uintptr_t cframe = POINTER(walk->memory, state, PyThreadState, cframe);
+    size_t start = *depth_of(walk);
+    int surplus;
+    if (!follow(begin(walk, state, start), state, cframe, false, &surplus)) return false;
+    if (surplus < 0) return follow(begin(walk, state, start), state, cframe, true, &surplus);
+    if (!surplus || !is_entering(walk)) return true;
+    cframe = POINTER(walk->memory, cframe, _PyCFrame, previous);
+    return follow(begin(walk, state, start), state, cframe, false, &surplus);
+}
+
+#endif

@@ -1,0 +1,178 @@
+// Decides which thread states make up a thread's stack, and whether they may be read.
+#include "cpython.h"
+
+#include "walker.h"
+
+#include "c_functions.h"
+#include "code.h"
+#include "collector.h"
+#include "frames.h"
+#include "notes.h"
+#include "objects.h"
+#include "pages.h"
+#include "qualified_names.h"
+#include "thread_names.h"
+#include "thread_slot.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <sys/auxv.h>
+
+static bool installed; // in this runtime
+// The thread that is about to finalize the runtime. It will free the states of all others, even as they run C code.
+static _Atomic uintptr_t closer;
+
+static uintptr_t interpreter_of(cp_memory *memory, uintptr_t state) {
+    uintptr_t interpreter;
+    return cp_read_fresh(memory, state + offsetof(PyThreadState, interp), &interpreter, sizeof interpreter)
+               ? interpreter
+               : 0;
+}
+
+static bool may_read(const cp_walk *walk, uintptr_t handle, uintptr_t state) {
+    if (!closer && !is_finalizing()) return true;
+    if (handle == (closer ? closer : RUNTIME(main_thread))) return true;
+    if (is_finalizing()) return false;
+    return !walk->own_thread || (interpreter_of(walk->memory, state) && is_attached(walk->memory, state));
+}
+
+#if ONE_CURRENT_STATE
+// Whether that state runs on this thread, further down its C stack than `outer`.
+static bool runs_within(const cp_walk *walk, uintptr_t state, uintptr_t outer) {
+    if (!state || state == outer || !interpreter_of(walk->memory, state)) return false;
+    uintptr_t cframe = POINTER(walk->memory, state, PyThreadState, cframe);
+    return cframe >= CP_MAX(walk->thread->stack_low, walk->registers ? walk->registers->values[CP_REGISTER_SP] : 0) &&
+           cframe < CP_MIN(POINTER(walk->memory, outer, PyThreadState, cframe), walk->thread->stack_high);
+}
+
+static void find_nested_states(cp_walk *walk, uintptr_t handle, uintptr_t *inner, uintptr_t *outer) {
+    enum { MAX_STATES = 256 };
+    (void)handle;
+    uintptr_t own = *inner, found = 0, *last = &walk->notes[NOTE_OTHER_STATE], holder = current_state();
+    if (runs_within(walk, holder, own))
+        found = holder;
+    else if (runs_within(walk, *last, own))
+        found = *last;
+    // Other threads free interpreters at any time, so only a reader that copies may search them.
+    uintptr_t interpreter = walk->own_thread ? 0 : (uintptr_t)RUNTIME(interpreters.head);
+    for (int left = MAX_STATES; !found && left-- > 0 && interpreter && interpreter != (uintptr_t)RUNTIME(interpreters.main);
+         interpreter = POINTER(walk->memory, interpreter, PyInterpreterState, next))
+        for (uintptr_t state = cp_read_word(walk->memory, interpreter + INTERPRETER_THREADS);
+             !found && state && left-- > 0; state = POINTER(walk->memory, state, PyThreadState, next))
+            if (runs_within(walk, state, own)) found = state;
+    if (found) *inner = *last = found, *outer = own;
+}
+#else
+static void find_nested_states(cp_walk *walk, uintptr_t handle, uintptr_t *inner, uintptr_t *outer) {
+    uintptr_t main = (uintptr_t)RUNTIME(interpreters.main), last = walk->notes[NOTE_OTHER_STATE];
+    if (POINTER(walk->memory, *inner, PyThreadState, interp) != main && last &&
+        interpreter_of(walk->memory, last) == main && FIELD(walk->memory, last, PyThreadState, thread_id) == handle)
+        *outer = last;
+}
+#endif
+
+static cp_gil_state gil_state(const cp_walk *walk, uintptr_t state, uintptr_t interpreter) {
+    if (holds_gil(walk->memory, state)) return CP_GIL_HOLDING;
+    uintptr_t waits_on = 0;
+    bool waiting = waits_on - gil_of(walk->memory, interpreter) < sizeof(struct _gil_runtime_state) && waits_on;
+    return waiting ? CP_GIL_WAITING : CP_GIL_UNNEEDED;
+}
+
+static bool walk_thread(cp_walk *walk) {
+    cp_memory *memory = walk->memory;
+    uintptr_t handle = walk->own_thread ? (uintptr_t)pthread_self() : walk->thread->handle;
+    uintptr_t state = handle ? cp_py_thread_slot_read(memory, handle) : 0, outer = 0;
+    if (!state || !may_read(walk, handle, state)) return true;
+    if (RUNTIME(interpreters.head) != RUNTIME(interpreters.main)) find_nested_states(walk, handle, &state, &outer);
+
+    uintptr_t interpreter = POINTER(memory, state, PyThreadState, interp);
+    bool in_main = interpreter == (uintptr_t)RUNTIME(interpreters.main);
+    if (in_main && !ONE_CURRENT_STATE) walk->notes[NOTE_OTHER_STATE] = state;
+    walk->gil = gil_state(walk, state, interpreter);
+    uint64_t page = cp_py_page_in(memory, POINTER(memory, outer ? outer : state, PyThreadState, context));
+    if (page) walk->page = page;
+    if (!is_finalizing()) cp_py_name_thread(walk, handle);
+
+    if (!cp_py_walk_frames(walk, state)) return false;
+    if (!in_main) cp_walk_add(walk, cp_py_invent(CP_PY_SUBINTERPRETER, 0));
+    return !outer || cp_py_walk_frames(walk, outer);
+}
+
+static const cp_language python = {
+    .walk = walk_thread,
+    .identify = cp_py_identify,
+    .describe = cp_py_describe,
+    .name_c_functions = cp_py_name_c_functions,
+};
+
+// Compares what the walker would read with what the interpreter says. Returns the part that differs.
+static const char *find_mismatch(void) {
+    static cp_memory memory;
+    PyThreadState *state = PyThreadState_Get();
+    if (strtol(Py_GetVersion() + 2, NULL, 10) != PY_MINOR_VERSION) return "version";
+    cp_memory_begin_pass(&memory);
+    cp_memory_begin_pass(&memory);
+    if (RUNTIME(interpreters.main) != PyInterpreterState_Main() ||
+        RUNTIME(interpreters.head) != PyInterpreterState_Head() ||
+        cp_read_word(&memory, (uintptr_t)state->interp + INTERPRETER_MODULES) != (uintptr_t)PyImport_GetModuleDict())
+        return "interpreter state";
+    if (state->id != PyThreadState_GetID(state) || !is_attached(&memory, (uintptr_t)state)) return "thread state";
+    if (!cp_py_thread_slot_find() ||
+        cp_py_thread_slot_read(&memory, (uintptr_t)pthread_self()) != (uintptr_t)PyGILState_GetThisThreadState())
+        return "thread-local storage";
+    if ((size_t)PyCode_Type.tp_basicsize != CODE_SIZE) return "code object";
+    PyFrameObject *frame = PyEval_GetFrame();
+    if (!frame) return NULL;
+    PyCodeObject *code = PyFrame_GetCode(frame);
+    Py_DECREF(code);
+    raw_frame copy;
+    bool same = cp_read(&memory, running_frame(state), &copy, FRAME_HEAD_SIZE) && view_frame(&copy).code == (uintptr_t)code;
+    return same ? NULL : "frame";
+}
+
+static PyObject *begin_closing(PyObject *self, PyObject *unused) {
+    (void)self, (void)unused;
+    closer = (uintptr_t)pthread_self();
+    cp_walks_wait();
+    Py_RETURN_NONE;
+}
+
+static void forget_runtime(void) { installed = false; }
+
+static int watch_for_exit(void) {
+    static PyMethodDef callback = {"cprof_begin_closing", begin_closing, METH_NOARGS};
+    PyObject *atexit = cp_py_import_unseen("atexit");
+    PyObject *result = atexit ? PyObject_CallMethod(atexit, "register", "N", PyCFunction_New(&callback, NULL)) : NULL;
+    Py_XDECREF(atexit);
+    Py_XDECREF(result);
+    Py_AtExit(forget_runtime);
+    return result ? 0 : -1;
+}
+
+static void mark_plumbing(void) {
+    cp_plumbing_add((uintptr_t)PyCode_Type.tp_repr); // a function's own address could be a stub in the executable
+    cp_plumbing_add((uintptr_t)walk_thread);
+    // The few lines that start a shared libpython, unlike a program that embeds it.
+    if (strncmp(program_invocation_short_name, "python", 6) == 0) cp_plumbing_add(getauxval(AT_ENTRY));
+}
+
+int cp_python_walker_install(void) {
+    if (installed || PyInterpreterState_Get() != PyInterpreterState_Main()) return 0;
+    const char *mismatch = find_mismatch();
+    if (mismatch) {
+        PyErr_Format(PyExc_ImportError,
+                     "cprof cannot read the stacks of this Python (%s): its %s differs from that of Python " PY_VERSION
+                     ", which cprof was built for. Build cprof with this interpreter: pip install --no-binary cprof cprof",
+                     Py_GetVersion(), mismatch);
+        return -1;
+    }
+    installed = true;
+    cp_py_code_install();
+    cp_py_thread_names_install();
+    if (watch_for_exit() < 0 || cp_py_qualified_names_install() < 0 || cp_py_collector_install() < 0) return -1;
+    closer = 0;
+    mark_plumbing();
+    cp_language_add(&python);
+    return 0;
+}
