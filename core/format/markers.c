@@ -52,7 +52,7 @@ _Static_assert(80 + 2 * CPROF_MAX_NAME + 2 * CPROF_MAX_TEXT + CPROF_MAX_FIELDS *
                    CP_MARKER_MAX_SIZE,
                "the largest marker fits");
 
-size_t cp_marker_write(uint8_t *entry, unsigned kind, const cprof_marker *marker) {
+size_t cp_marker_write_in_page(uint8_t *entry, unsigned kind, const cprof_marker *marker, uint64_t page) {
     unsigned flags = kind;
     uint8_t *at = put_text(entry + head_size(kind), marker->name, marker->name_size, CPROF_MAX_NAME, &flags);
     if (marker->category_size) {
@@ -65,7 +65,7 @@ size_t cp_marker_write(uint8_t *entry, unsigned kind, const cprof_marker *marker
     }
     if (marker->flow) flags |= CP_MARKER_HAS_FLOW, at = put_fixed(at, &marker->flow);
     if (marker->end_flow) flags |= CP_MARKER_HAS_END_FLOW, at = put_fixed(at, &marker->end_flow);
-    if (marker->page) flags |= CP_MARKER_HAS_PAGE, at = cp_varint_put(at, marker->page);
+    if (page) flags |= CP_MARKER_HAS_PAGE, at = cp_varint_put(at, page);
     if (marker->type) flags |= CP_MARKER_HAS_TYPE, at = cp_varint_put(at, marker->type);
     if (marker->field_count) flags |= CP_MARKER_HAS_FIELDS, at = put_fields(at, marker, &flags);
     cp_marker_head *head = (cp_marker_head *)entry;

@@ -71,6 +71,8 @@ bool cp_walk_add(cp_walk *walk, cp_script_frame frame) {
     return stack->depth < CP_DEPTH_LIMIT;
 }
 
+void cp_walk_restart(cp_walk *walk) { walk->capture->scripts[walk->capture->language].depth = 0; }
+
 void cp_walk_name_thread(cp_walk *walk, cp_text name) {
     walk->capture->thread_name_size = CP_MIN(name.size, sizeof walk->capture->thread_name - 1);
     memcpy(walk->capture->thread_name, name.data, walk->capture->thread_name_size);

@@ -45,6 +45,7 @@ typedef struct {
     const cp_thread_data *thread;
     const cp_registers *registers; // a blocked thread has only pc and sp, and may lack those too (0)
     bool own_thread;
+    uintptr_t waits_on; // the first argument of a blocked thread's system call, such as a futex; else 0
     uintptr_t *notes; // CP_WALK_NOTES words for this language and thread; zero at first, then kept between walks
     // The walker may set these.
     cp_gil_state gil;
@@ -54,6 +55,8 @@ typedef struct {
 
 // Adds a frame, leaf first. The middle of a very deep stack is left out. False when there can be no end to this stack.
 bool cp_walk_add(cp_walk *walk, cp_script_frame frame);
+// Forgets the frames that this language has added.
+void cp_walk_restart(cp_walk *walk);
 // Gives the thread the name that its language knows it by. Needed once for each name.
 void cp_walk_name_thread(cp_walk *walk, cp_text name);
 
