@@ -33,9 +33,13 @@ def faults(stack):
 
 @pytest.mark.parametrize("version", [*PYTHON_VERSIONS, "debian"])
 def test_every_instruction(version, stepper):
+    check(version, run(python(version), PROGRAM, stepper).stdout)
+
+
+def check(version, output):
     steps = dropped = 0
     seen, wrong = set(), {}
-    for log in run(python(version), PROGRAM, stepper).stdout.strip().split("\n\n"):
+    for log in output.strip().split("\n\n"):
         before = None
         for line in log.splitlines():
             count, *frames = line.split()
@@ -54,6 +58,7 @@ def test_every_instruction(version, stepper):
     print(f"{version}: {steps} steps, {dropped} dropped")
     assert not wrong, "\n".join(f"{fault}: {line}" for fault, line in wrong.items())
     expected = {name.lstrip("*") for callees in CALLS.values() for name in callees}
-    assert expected - seen <= {"holder.<locals>.<listcomp>"}  # which has no frame from 3.12
+    expected -= {"holder.<locals>.<listcomp>"}  # which has no frame from 3.12
+    assert expected - seen == ({"collects", "[gc]"} if version.endswith("t") else set())
     assert steps > 50_000
     assert dropped / steps < 0.002

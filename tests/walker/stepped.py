@@ -9,6 +9,8 @@ import sys
 
 import cprof  # noqa: F401
 
+FREE_THREADED = "t" in sys.abiflags
+
 
 def leaf(x=1):
     return x
@@ -175,7 +177,8 @@ def everything():
     closures()  # -> closures
     chunks()  # -> chunks
     frees()  # -> frees
-    collects()  # -> collects
+    if not FREE_THREADED:  # where every collection visits the whole heap
+        collects()  # -> collects
 
 
 def stepped(stepper):

@@ -69,7 +69,8 @@ static void step(int signal, siginfo_t *info, void *context) {
     cp_registers_from_context(&registers, context);
     cp_memory_begin_pass(&memory);
     cp_capture_scripts(
-        (cp_walk){.memory = &memory, .thread = &thread, .registers = &registers, .own_thread = true, .capture = &capture},
+        (cp_walk){
+            .memory = &memory, .thread = &thread, .registers = &registers, .own_thread = true, .capture = &capture},
         notes);
     learn_descriptions();
     const cp_script_stack *stack = &capture.scripts[0];

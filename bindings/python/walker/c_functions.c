@@ -103,7 +103,8 @@ static void search_data(search *in, uintptr_t start, uintptr_t end) {
     for (uintptr_t at = start; at < end; at += STEP * sizeof *words) {
         uintptr_t first = at - MARGIN * sizeof *words, from = CP_MAX(first, start);
         memset(words, 0, sizeof words);
-        if (!cp_read(in->memory, from, (char *)words + (from - first), CP_MIN(first + sizeof words, end) - from)) return;
+        if (!cp_read(in->memory, from, (char *)words + (from - first), CP_MIN(first + sizeof words, end) - from))
+            return;
         for (const uintptr_t *word = words + MARGIN; word < words + MARGIN + STEP; word++)
             if (*word - low < span && !lies_in(in, (void *)*word, PF_W)) consider(in, word);
     }

@@ -108,9 +108,10 @@ bool cp_py_describe(cp_walk *walk, const cp_script_frame *frame, cp_description 
     description->first_line = (uint32_t)code.co_firstlineno;
     description->line = find_line(memory, &code, index);
     if (!cp_py_text(memory, (uintptr_t)code.co_filename, description->file, sizeof description->file,
-                      &description->file_size))
+                    &description->file_size))
         return false;
-    if (own_folder.size && cp_text_equal(own_folder, (cp_text){description->file, CP_MIN(description->file_size, own_folder.size)}))
+    if (own_folder.size &&
+        cp_text_equal(own_folder, (cp_text){description->file, CP_MIN(description->file_size, own_folder.size)}))
         description->flags = CP_FUNCTION_PLUMBING;
     return cp_py_text(memory, cp_py_qualified_name(memory, &code), description->name, sizeof description->name,
                       &description->name_size);

@@ -169,7 +169,17 @@ static inline uintptr_t innermost_frame(cp_memory *memory, uintptr_t state) {
 #endif
 }
 
-// The same, for the thread itself.
+#if HAS_DATA_STACK && HAS_CFRAMES
+// How many bytes of the data stack it takes, or 0.
+static inline size_t frame_size(cp_memory *memory, uintptr_t frame) {
+    uintptr_t code = POINTER(memory, frame, raw_frame, f_code);
+    if (FIELD(memory, code, PyObject, ob_type) != &PyCode_Type) return 0;
+    return FRAME_LOCALS + sizeof(void *) * (FIELD(memory, code, PyCodeObject, co_nlocalsplus) +
+                                            FIELD(memory, code, PyCodeObject, co_stacksize));
+}
+#endif
+
+// The innermost frame, for the thread itself.
 static inline uintptr_t running_frame(PyThreadState *state) {
 #if !HAS_DATA_STACK
     return (uintptr_t)state->frame;

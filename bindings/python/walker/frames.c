@@ -52,6 +52,14 @@ static inline bool read_frame(cp_memory *memory, uintptr_t address, bool may_be_
     return true;
 }
 
+#if HAS_CFRAMES
+// The interpreter links its cframe before it fills it in.
+static bool is_entering(const cp_walk *walk) {
+    enum { PROLOGUE_SIZE = 512 };
+    return walk->registers && walk->registers->pc - (uintptr_t)_PyEval_EvalFrameDefault < PROLOGUE_SIZE;
+}
+#endif
+
 #if HAS_DATA_STACK
 
 // The part of the thread's data stack where the next frame may be: from `chunk` up to `top`, and older chunks.
@@ -97,6 +105,39 @@ static bool leave_cframe(cp_memory *memory, uintptr_t *cframe, const frame_view 
     *cframe = outer;
     return true;
 }
+
+// The frame that ends where the data stack does, or 0.
+static uintptr_t top_frame(cp_memory *memory, data_stack data) {
+    uintptr_t older = POINTER(memory, data.chunk, _PyStackChunk, previous);
+    uintptr_t frame = data.chunk + offsetof(_PyStackChunk, data) + (older ? 0 : sizeof(void *));
+    if (frame == data.top && older) return top_frame(memory, (data_stack){older, saved_top(memory, older)});
+    for (size_t size; frame < data.top && (size = frame_size(memory, frame)); frame += size)
+        if (frame + size == data.top) return frame;
+    return 0;
+}
+
+// Finds who called `leaf` without its link: the frame below it on the data stack, or a generator that this one runs.
+static uintptr_t infer_caller(cp_memory *memory, uintptr_t state, data_stack below, uintptr_t leaf) {
+    uintptr_t stacked = top_frame(memory, below), item = POINTER(memory, state, PyThreadState, exc_info);
+    size_t to_frame = offsetof(PyGenObject, gi_iframe) - offsetof(PyGenObject, gi_exc_state);
+    if (item + to_frame == leaf) item = POINTER(memory, item, _PyErr_StackItem, previous_item);
+    if (!POINTER(memory, item, _PyErr_StackItem, previous_item)) return stacked;
+    uintptr_t generator = item + to_frame, address = generator;
+    frame_view frame;
+    for (int left = CP_LEAF_FRAMES; left-- && address != stacked; address = frame.previous)
+        if (!read_frame(memory, address, false, &frame) || !(frame.of_generator || frame.hidden)) break;
+    return address == stacked ? generator : stacked;
+}
+
+// Compilers make a frame current some instructions before they link it to its caller, and unlink a generator early.
+static void mend_leaf(cp_memory *memory, uintptr_t state, data_stack below, uintptr_t cframe, uintptr_t leaf,
+                      frame_view *frame) {
+    bool unstarted = frame->instruction + sizeof(_Py_CODEUNIT) == frame->code + CODE_SIZE;
+    if (frame->entry || (frame->of_generator ? frame->previous != 0 : !unstarted)) return;
+    uintptr_t caller = infer_caller(memory, state, below, leaf), outer = POINTER(memory, cframe, _PyCFrame, previous);
+    bool called_from_c = HAS_ENTRY_FRAMES && caller == POINTER(memory, outer, _PyCFrame, current_frame);
+    if (!called_from_c) frame->previous = caller;
+}
 #endif
 
 // `cframe` is 0 in the versions that have none.
@@ -110,6 +151,9 @@ static bool follow(builder stack, uintptr_t state, uintptr_t address, uintptr_t 
         bool stacked = descend_to(memory, &data, address);
         bool may_be_stale = !stacked && !on_c_stack(stack.walk, address) && doubts-- > 0;
         if (depth > CP_DEPTH_LIMIT || !read_frame(memory, address, may_be_stale, &frame)) return false;
+#if HAS_CFRAMES
+        if (!depth && (stacked || frame.of_generator)) mend_leaf(memory, state, data, cframe, address, &frame);
+#endif
         reach(&stack, address);
         if (!stacked && !frame.of_generator && !(HAS_ENTRY_FRAMES && frame.entry)) {
             if (depth) return false;
@@ -129,23 +173,31 @@ static bool follow(builder stack, uintptr_t state, uintptr_t address, uintptr_t 
     return rooted;
 }
 
+#if HAS_CFRAMES
+static bool follow_cframe(cp_walk *walk, uintptr_t state, size_t start, uintptr_t cframe) {
+    uintptr_t leaf = POINTER(walk->memory, cframe, _PyCFrame, current_frame);
+    return leaf && follow(begin(walk, state, start), state, leaf, cframe);
+}
+#endif
+
 bool cp_py_walk_frames(cp_walk *walk, uintptr_t state) {
     cp_memory *memory = walk->memory;
     size_t start = *depth_of(walk);
 #if HAS_CFRAMES
     uintptr_t cframe = POINTER(memory, state, PyThreadState, cframe);
-    for (int tries = 0; tries < 2; tries++) {
-        _PyCFrame copy;
-        if (!cp_read(memory, cframe, &copy, sizeof copy)) return false;
-        uintptr_t outer = (uintptr_t)copy.previous;
-        bool is_root = cframe == state + offsetof(PyThreadState, root_cframe) ||
-                       (outer && !POINTER(memory, outer, _PyCFrame, current_frame));
-        if ((copy.current_frame || is_root) &&
-            follow(begin(walk, state, start), state, (uintptr_t)copy.current_frame, cframe))
-            return true;
-        cframe = outer;
+    uintptr_t leaf = POINTER(memory, cframe, _PyCFrame, current_frame);
+    bool entering = is_entering(walk);
+    if ((leaf || !entering) && follow(begin(walk, state, start), state, leaf, cframe)) return true;
+    if (!entering) return false;
+    // The link to the cframe before is still in a register, if it has not been stored yet.
+    uintptr_t outer = UINTPTR_MAX;
+    for (size_t i = 0; i <= CP_REGISTER_COUNT; i++) {
+        uintptr_t value =
+            i < CP_REGISTER_COUNT ? walk->registers->values[i] : POINTER(memory, cframe, _PyCFrame, previous);
+        if (value > cframe && value < outer && on_c_stack(walk, value) && follow_cframe(walk, state, start, value))
+            outer = value;
     }
-    return false;
+    return follow_cframe(walk, state, start, outer);
 #else
     return follow(begin(walk, state, start), state, innermost_frame(memory, state), 0);
 #endif
@@ -158,7 +210,7 @@ bool cp_py_walk_frames(cp_walk *walk, uintptr_t state) {
 static bool follow(builder stack, uintptr_t state, uintptr_t cframe, bool choosy, int *surplus) {
     cp_memory *memory = stack.walk->memory;
     uintptr_t root = state + offsetof(PyThreadState, root_cframe), leaf = innermost_frame(memory, state);
-    frame_view frame;
+    frame_view frame = {0};
     *surplus = 0;
     for (uintptr_t address = leaf; address; address = frame.previous) {
         if (!read_frame(memory, address, false, &frame)) return false;
@@ -175,16 +227,12 @@ static bool follow(builder stack, uintptr_t state, uintptr_t cframe, bool choosy
         cframe = POINTER(memory, cframe, _PyCFrame, previous);
     }
     if (cframe && cframe != root) *surplus = 1;
+    if (*surplus > 0 && frame.of_generator) return false; // current, but not yet linked to its caller
     reach(&stack, 0);
     return release(&stack, 0);
 }
 
-// The interpreter links its cframe a few instructions before its frame. A greenlet has a spare cframe at its root.
-static bool is_entering(const cp_walk *walk) {
-    enum { PROLOGUE_SIZE = 512 };
-    return walk->registers && walk->registers->pc - (uintptr_t)_PyEval_EvalFrameDefault < PROLOGUE_SIZE;
-}
-
+// A greenlet has a spare cframe at its root.
 bool cp_py_walk_frames(cp_walk *walk, uintptr_t state) {
     uintptr_t cframe = POINTER(walk->memory, state, PyThreadState, cframe);
     size_t start = *depth_of(walk);

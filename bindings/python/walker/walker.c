@@ -56,7 +56,8 @@ static void find_nested_states(cp_walk *walk, uintptr_t handle, uintptr_t *inner
         found = *last;
     // Other threads free interpreters at any time, so only a reader that copies may search them.
     uintptr_t interpreter = walk->own_thread ? 0 : (uintptr_t)RUNTIME(interpreters.head);
-    for (int left = MAX_STATES; !found && left-- > 0 && interpreter && interpreter != (uintptr_t)RUNTIME(interpreters.main);
+    for (int left = MAX_STATES;
+         !found && left-- > 0 && interpreter && interpreter != (uintptr_t)RUNTIME(interpreters.main);
          interpreter = POINTER(walk->memory, interpreter, PyInterpreterState, next))
         for (uintptr_t state = cp_read_word(walk->memory, interpreter + INTERPRETER_THREADS);
              !found && state && left-- > 0; state = POINTER(walk->memory, state, PyThreadState, next))
@@ -127,7 +128,8 @@ static const char *find_mismatch(void) {
     PyCodeObject *code = PyFrame_GetCode(frame);
     Py_DECREF(code);
     raw_frame copy;
-    bool same = cp_read(&memory, running_frame(state), &copy, FRAME_HEAD_SIZE) && view_frame(&copy).code == (uintptr_t)code;
+    bool same =
+        cp_read(&memory, running_frame(state), &copy, FRAME_HEAD_SIZE) && view_frame(&copy).code == (uintptr_t)code;
     return same ? NULL : "frame";
 }
 
@@ -161,10 +163,11 @@ int cp_python_walker_install(void) {
     if (installed || PyInterpreterState_Get() != PyInterpreterState_Main()) return 0;
     const char *mismatch = find_mismatch();
     if (mismatch) {
-        PyErr_Format(PyExc_ImportError,
-                     "cprof cannot read the stacks of this Python (%s): its %s differs from that of Python " PY_VERSION
-                     ", which cprof was built for. Build cprof with this interpreter: pip install --no-binary cprof cprof",
-                     Py_GetVersion(), mismatch);
+        PyErr_Format(
+            PyExc_ImportError,
+            "cprof cannot read the stacks of this Python (%s): its %s differs from that of Python " PY_VERSION
+            ", which cprof was built for. Build cprof with this interpreter: pip install --no-binary cprof cprof",
+            Py_GetVersion(), mismatch);
         return -1;
     }
     installed = true;
