@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 static cprof_status cannot_write(const char *path) {
@@ -20,8 +21,7 @@ static bool is_stream(const char *path) {
     return stat(path, &status) == 0 && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode);
 }
 
-// Absolute, in case the program changes its directory; and through a link, so that the link stays one.
-static char *final_path(const char *path) {
+char *cp_absolute_path(const char *path) {
     char *resolved = realpath(path, NULL);
     if (resolved || *path == '/') return resolved ? resolved : strdup(path);
     char *directory = getcwd(NULL, 0);
@@ -48,7 +48,7 @@ static void release(cp_output *output) {
 
 cprof_status cp_output_open(cp_output *output, const char *path) {
     bool direct = is_stream(path);
-    *output = (cp_output){.fd = -1, .path = direct ? strdup(path) : final_path(path)};
+    *output = (cp_output){.fd = -1, .path = direct ? strdup(path) : cp_absolute_path(path)};
     if (output->path) output->fd = direct ? open(path, O_WRONLY | O_CLOEXEC) : open_partial(output);
     if (output->fd >= 0) return CPROF_OK;
     cprof_status status = cannot_write(path);
@@ -74,10 +74,27 @@ cprof_status cp_output_commit(cp_output *output) {
 }
 
 void cp_output_abandon(cp_output *output) {
-    if (!output->path) return;
-    close(output->fd);
     if (output->partial) unlink(output->partial);
+    cp_output_leave(output);
+}
+
+void cp_output_leave(cp_output *output) {
+    if (output->path) close(output->fd);
     release(output);
+}
+
+void cp_expand_path(const char *pattern, int pid, char *path, size_t size) {
+    size_t length = 0;
+    for (; *pattern && length + 32 < size; pattern++) {
+        char code = *pattern == '%' && pattern[1] && strchr("pt%", pattern[1]) ? *++pattern : 0;
+        if (code == 'p')
+            length += (size_t)sprintf(path + length, "%d", pid);
+        else if (code == 't')
+            length += strftime(path + length, 32, "%Y%m%d-%H%M%S", localtime_r(&(time_t){time(NULL)}, &(struct tm){0}));
+        else
+            path[length++] = *pattern;
+    }
+    path[length] = 0;
 }
 
 cprof_status cp_output_check(const char *path) {

@@ -12,24 +12,37 @@ void cp_file_write_header(cp_bytes *file) {
     cp_bytes_add(file, magic.data, magic.size);
 }
 
-void cp_file_write_segment(cp_bytes *file, cp_bytes *records) {
-    if (records->failed) file->failed = true;
-    if (!records->size) return;
-    size_t bound = ZSTD_compressBound(records->size);
+static void compress(cp_bytes *file, const void *records, size_t records_size) {
+    if (!records_size) return;
+    size_t bound = ZSTD_compressBound(records_size);
     uint8_t *at = cp_bytes_room(file, bound);
     ZSTD_CCtx *context = at ? ZSTD_createCCtx() : NULL;
     size_t size = SIZE_MAX;
     if (context) {
         ZSTD_CCtx_setParameter(context, ZSTD_c_compressionLevel, 1);
         ZSTD_CCtx_setParameter(context, ZSTD_c_checksumFlag, 1);
-        size = ZSTD_compress2(context, at, bound, records->data, records->size);
+        size = ZSTD_compress2(context, at, bound, records, records_size);
         ZSTD_freeCCtx(context);
     }
     if (ZSTD_isError(size))
         file->failed = true;
     else
         file->size += size;
+}
+
+void cp_file_write_segment(cp_bytes *file, cp_bytes *records) {
+    if (records->failed) file->failed = true;
+    compress(file, records->data, records->size);
     records->size = 0;
+}
+
+void cp_file_write_some(cp_bytes *file, cp_reader *records) {
+    const uint8_t *start = records->at;
+    while (cp_reader_left(records) && records->at - start < CP_SEGMENT_TARGET) {
+        cp_reader_varint(records);
+        cp_reader_text(records);
+    }
+    compress(file, start, (size_t)(records->at - start));
 }
 
 cprof_status cp_file_read_header(cp_reader *file, const char *name) {

@@ -14,6 +14,9 @@ void cp_file_write_header(cp_bytes *file);
 // Moves `records` into a segment at the end of `file`.
 void cp_file_write_segment(cp_bytes *file, cp_bytes *records);
 
+// Moves records from the front of `records`, up to CP_SEGMENT_TARGET, into a segment at the end of `file`.
+void cp_file_write_some(cp_bytes *file, cp_reader *records);
+
 // Refuses a file that is not ours, or is newer. `name` is for the message.
 cprof_status cp_file_read_header(cp_reader *file, const char *name);
 

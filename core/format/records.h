@@ -108,6 +108,7 @@ typedef struct {
             cp_text host, name, command;
         } process;
         // `id` is unique in the stream, though the OS may reuse `tid`. Repeated for a new name, and at its `end`.
+        // Only markers rescued from a dead process may use a thread or type that their chunk does not define.
         struct {
             uint64_t id, tid, flags, start, end;
             cp_text name;

@@ -48,7 +48,7 @@ void cprof_profile_destroy(cprof_profile *profile);
 /* ---- Sessions
  *
  * A call blocks until every process of the session has answered, or for the flush timeout at most. A process that
- * stays silent is named among the profile's problems. In a forked child, an inherited session can only be destroyed.
+ * stays silent is named among the profile's problems. In a forked child, an inherited session is as if never started.
  *
  * Stop and completion callbacks run one at a time on a thread of the session. There, blocking calls on any session
  * fail with CPROF_ERROR_STATE; the _async forms, _state and _destroy are allowed. */
@@ -181,7 +181,7 @@ typedef struct {
     const char *name, *text, *category; /* the last two may be NULL */
     cprof_flow flow;                    /* starts or continues this flow */
     cprof_flow end_flow;                /* is the last marker of this flow */
-    bool stack;                         /* captures the stack, which takes microseconds and allocates */
+    bool stack;                         /* captures the stack, which allocates and may wait briefly */
     cprof_marker_type type;
     const cprof_field *fields;
     size_t field_count;

@@ -19,6 +19,8 @@ typedef struct {
 // From the ucontext_t of a signal handler, or of getcontext.
 void cp_registers_from_context(cp_registers *registers, const void *context);
 
-// Whether a call instruction ends at `return_address`, given the CP_CALL_SIZE bytes before it. `target` is where it
-// leads, or 0 for an indirect call.
-bool cp_call_ends_at(uintptr_t return_address, const uint8_t before[CP_CALL_SIZE], uintptr_t *target);
+// Whether these bytes could be the ones before a return address.
+bool cp_ends_with_call(const uint8_t code[CP_CALL_SIZE]);
+
+// How much room a function's first CP_PROLOGUE_SIZE bytes make for local variables, or 0 if they do not say.
+size_t cp_prologue_frame_size(const uint8_t code[CP_PROLOGUE_SIZE]);

@@ -25,8 +25,12 @@ void cp_thread_data_find(cp_thread_data *thread, int64_t tid);
 bool cp_thread_data_covers(cp_thread_data *thread, uintptr_t sp);
 
 typedef CP_ARRAY(int64_t) cp_thread_ids;
-// Replaces `ids` by those of this process's threads.
-bool cp_list_threads(cp_thread_ids *ids);
+// The list of this process's threads, or NULL. It belongs to the thread that opened it.
+typedef struct cp_thread_list cp_thread_list;
+cp_thread_list *cp_thread_list_open(void);
+void cp_thread_list_close(cp_thread_list *list);
+size_t cp_thread_list_count(cp_thread_list *list); // much quicker than reading
+void cp_thread_list_read(cp_thread_list *list, cp_thread_ids *ids);
 
 enum { CP_OS_NAME_SIZE = 64 };
 // False if the thread has ended.
@@ -36,18 +40,46 @@ typedef enum {
     CP_THREAD_RUNNABLE,
     CP_THREAD_BLOCKED,
     CP_THREAD_GONE,
-    CP_THREAD_HIDDEN, // the system will not say
+    CP_THREAD_HIDDEN, // blocked, but the system will not say where
 } cp_thread_position;
-// Where a thread is blocked, found without disturbing it. `kept` is a descriptor to reuse, or -1; the caller closes it.
-cp_thread_position cp_thread_locate(int64_t tid, int *kept, uintptr_t *sp, uintptr_t *pc);
+
+// Descriptors kept open on a thread that is asked about often; -1 when not open.
+typedef struct {
+    int position, scheduling;
+} cp_thread_files;
+#define CP_NO_THREAD_FILES ((cp_thread_files){-1, -1})
+void cp_thread_files_close(cp_thread_files *files);
+
+// Where a thread is blocked, found without disturbing it.
+typedef struct {
+    uintptr_t sp, pc;
+    uintptr_t waits_on; // the first argument of its system call
+} cp_blocked_at;
+cp_thread_position cp_thread_locate(int64_t tid, cp_thread_files *files, cp_blocked_at *at);
+
+// Since the thread began.
+typedef struct {
+    uint64_t queued;   // time spent ready to run, waiting for a CPU
+    uint64_t switches; // how often it was given one
+} cp_scheduling;
+bool cp_thread_scheduling(int64_t tid, cp_thread_files *files, cp_scheduling *scheduling);
 
 typedef struct {
     int64_t parent;
     uint64_t birth; // tells processes with one pid apart, and survives exec
-    int threads;    // that have not ended
-    bool ended;     // and not yet reaped, so that `wait_status` is valid
+    uint64_t age;
+    int threads;
+    bool ended; // its main thread has; if `threads` is 1, `wait_status` is valid
     int wait_status;
+    char name[CP_OS_NAME_SIZE];
 } cp_process_info;
 bool cp_process_inspect(int64_t pid, cp_process_info *info);
+// Adds the ids of a process's children.
+void cp_process_children(int64_t pid, cp_thread_ids *children);
 // The arguments of this process, each followed by a NUL.
 void cp_process_arguments(cp_bytes *arguments);
+
+// A descriptor that outlives the process, or -1.
+int cp_process_watch(int64_t pid);
+// How it ended, as waitpid would say, if the system still knows.
+bool cp_process_wait_status(int watch, int64_t pid, uint64_t birth, int *wait_status);

@@ -23,17 +23,21 @@ static int indirect_call_length(uint8_t modrm, uint8_t sib) {
     return length + (mod == 1 ? 1 : 4);
 }
 
-bool cp_call_ends_at(uintptr_t return_address, const uint8_t before[CP_CALL_SIZE], uintptr_t *target) {
-    const uint8_t *end = before + CP_CALL_SIZE;
-    *target = 0;
-    if (end[-5] == 0xe8) {
-        int32_t distance;
-        memcpy(&distance, end - 4, sizeof distance);
-        *target = return_address + (uintptr_t)(intptr_t)distance;
-        return true;
-    }
+bool cp_ends_with_call(const uint8_t code[CP_CALL_SIZE]) {
+    const uint8_t *end = code + CP_CALL_SIZE;
     for (int length = 2; length <= 7; length++)
         if (end[-length] == 0xff && indirect_call_length(end[1 - length], length > 2 ? end[2 - length] : 0) == length)
             return true;
-    return false;
+    return end[-5] == 0xe8;
+}
+
+// Looks for `sub $size, %rsp`.
+size_t cp_prologue_frame_size(const uint8_t code[CP_PROLOGUE_SIZE]) {
+    for (const uint8_t *at = code; at + 7 <= code + CP_PROLOGUE_SIZE && *at != 0xe8; at++) {
+        if (at[0] != 0x48 || at[2] != 0xec || (at[1] != 0x83 && at[1] != 0x81)) continue;
+        int32_t size = at[3] < 128 ? at[3] : 0;
+        if (at[1] == 0x81) memcpy(&size, at + 3, sizeof size);
+        return size > 0 ? (size_t)size : 0;
+    }
+    return 0;
 }

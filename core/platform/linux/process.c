@@ -1,0 +1,73 @@
+#include "base/output.h"
+#include "platform/linux/clocks.h"
+#include "platform/platform.h"
+
+#include <dirent.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+bool cp_process_inspect(int64_t pid, cp_process_info *info) {
+    enum { STATE = 3, PARENT = 4, THREADS = 20, START_TIME = 22, EXIT_CODE = 52 }; // as proc(5) numbers them
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%" PRId64 "/stat", pid);
+    cp_bytes text = {0};
+    *info = (cp_process_info){0};
+    char *name = cp_read_file(path, &text) == CPROF_OK ? strchr((char *)text.data, '(') : NULL;
+    char *name_end = name ? strrchr(name, ')') : NULL, *rest = name_end;
+    if (name_end) snprintf(info->name, sizeof info->name, "%.*s", (int)(name_end - name - 1), name + 1);
+    for (int field = STATE; rest && (rest = strchr(rest, ' ')); field++) {
+        uint64_t value = strtoull(++rest, NULL, 10);
+        if (field == STATE) info->ended = *rest == 'Z' || *rest == 'X';
+        if (field == PARENT) info->parent = (int64_t)value;
+        if (field == THREADS) info->threads = (int)value;
+        if (field == START_TIME) info->birth = value;
+        if (field == EXIT_CODE) info->wait_status = (int)value;
+    }
+    uint64_t since_boot, born = info->birth * (1000000000 / (uint64_t)sysconf(_SC_CLK_TCK));
+    if (cp_clock_read(CLOCK_BOOTTIME, &since_boot) && since_boot > born) info->age = since_boot - born;
+    bool found = name_end != NULL;
+    cp_bytes_free(&text);
+    return found;
+}
+
+void cp_process_children(int64_t pid, cp_thread_ids *children) {
+    char path[320];
+    int length = snprintf(path, sizeof path, "/proc/%" PRId64 "/task/", pid);
+    DIR *threads = opendir(path);
+    if (!threads) return;
+    cp_bytes text = {0};
+    for (const struct dirent *entry; (entry = readdir(threads));) {
+        snprintf(path + length, sizeof path - (size_t)length, "%s/children", entry->d_name);
+        if (entry->d_name[0] != '.') cp_read_file(path, &text);
+    }
+    closedir(threads);
+    char *at = (char *)text.data;
+    for (int64_t child; at && (child = strtoll(at, &at, 10)) > 0 && CP_PUSH(children, child);) continue;
+    cp_bytes_free(&text);
+}
+
+void cp_process_arguments(cp_bytes *arguments) { cp_read_file("/proc/self/cmdline", arguments); }
+
+int cp_process_watch(int64_t pid) { return (int)syscall(SYS_pidfd_open, (int)pid, 0); }
+
+bool cp_process_wait_status(int watch, int64_t pid, uint64_t birth, int *wait_status) {
+    cp_process_info info;
+    if (cp_process_inspect(pid, &info) && info.birth == birth) {
+        *wait_status = info.wait_status;
+        return info.ended && info.threads <= 1;
+    }
+    // Since Linux 6.15 the status outlives the reaping. This is its struct pidfd_info, which older headers lack.
+    enum { WANT_EXIT = 8 };
+    struct {
+        uint64_t mask, cgroup;
+        uint32_t ids[11];
+        int32_t exit_code;
+    } reaped = {.mask = WANT_EXIT};
+    if (ioctl(watch, _IOWR(0xff, 11, reaped), &reaped) != 0 || !(reaped.mask & WANT_EXIT)) return false;
+    *wait_status = reaped.exit_code;
+    return true;
+}

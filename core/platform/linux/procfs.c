@@ -1,0 +1,30 @@
+#include "platform/linux/procfs.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+bool cp_descriptor_is_spare(int fd) {
+    enum { RESERVE = 16 };
+    struct rlimit limit;
+    return getrlimit(RLIMIT_NOFILE, &limit) == 0 && (rlim_t)fd + RESERVE < limit.rlim_cur;
+}
+
+bool cp_task_file_read(int64_t tid, const char *name, int *kept, char *text, size_t size) {
+    int fd = kept ? *kept : -1;
+    if (fd < 0) {
+        char path[64];
+        snprintf(path, sizeof path, "/proc/self/task/%" PRId64 "/%s", tid, name);
+        if ((fd = open(path, O_RDONLY | O_CLOEXEC)) < 0) return false;
+        if (kept && cp_descriptor_is_spare(fd)) *kept = fd;
+    }
+    ssize_t got = pread(fd, text, size - 1, 0);
+    int error = errno;
+    if (!kept || *kept != fd) close(fd);
+    text[got > 0 ? got : 0] = 0;
+    errno = error;
+    return got >= 0;
+}

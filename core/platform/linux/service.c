@@ -1,0 +1,193 @@
+#include "platform/service.h"
+
+#include "base/error.h"
+#include "base/values.h"
+#include "platform/platform.h"
+
+#include <dirent.h>
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+// With separate descriptor tables only a signal can wake a thread. Nothing else uses this one.
+enum { WAKE_SIGNAL = SIGSTKFLT, MAX_THREADS = 1024, STARTING = -1 };
+
+// An entry outlasts its thread a little, as the system's list of threads does.
+static struct {
+    _Atomic int64_t tid;
+    _Atomic uint64_t ended;
+} own[MAX_THREADS];
+static atomic_int running, starting;
+static bool under_thread_sanitizer;
+static pthread_key_t starter_key;
+static pthread_mutex_t fork_guard = PTHREAD_MUTEX_INITIALIZER;
+static _Thread_local bool fork_guarded;
+
+static bool has_expired(size_t index, uint64_t grace) {
+    return own[index].ended && cp_now() - own[index].ended > grace;
+}
+
+static bool reserve_entry(size_t *index) {
+    for (*index = 0; *index < MAX_THREADS; ++*index) {
+        int64_t tid = own[*index].tid;
+        uint64_t unused;
+        bool vacant = !tid || (tid > 0 && has_expired(*index, 0) && !cp_thread_cpu_time(tid, &unused));
+        if (!vacant || !atomic_compare_exchange_strong(&own[*index].tid, &tid, STARTING)) continue;
+        own[*index].ended = 0;
+        return true;
+    }
+    return false;
+}
+
+bool cp_is_own_thread(int64_t tid) {
+    for (size_t i = 0; i < MAX_THREADS && own[i].tid; i++)
+        if (own[i].tid == tid && !has_expired(i, CP_SECOND)) return true;
+    return false;
+}
+
+bool cp_own_threads_starting(void) { return starting > 0; }
+bool cp_service_possible_after_fork(void) { return !under_thread_sanitizer; }
+int cp_own_thread_count(void) { return running; }
+
+static bool leave_shared_table(void) {
+    enum { CLOSE_AND_UNSHARE = 2 };
+    if (syscall(SYS_close_range, 0, ~0u, CLOSE_AND_UNSHARE) == 0) return true;
+    if (unshare(CLONE_FILES) != 0) return false;
+    close(0); // makes room for the listing
+    DIR *copies = opendir("/proc/thread-self/fd");
+    for (const struct dirent *entry; copies && (entry = readdir(copies));) {
+        int fd = (int)strtol(entry->d_name, NULL, 10);
+        if (fd != dirfd(copies)) close(fd);
+    }
+    if (copies) closedir(copies);
+    return true;
+}
+
+static void *run_service(void *pointer) {
+    cp_service *service = pointer;
+    size_t registration = service->registration;
+    own[registration].tid = cp_thread_id();
+    starting--;
+    prctl(PR_SET_NAME, service->name);
+    // Whatever a library prints must not land in a socket or file of ours.
+    if (!service->for_callbacks && !under_thread_sanitizer && leave_shared_table())
+        for (int i = 0; i <= STDERR_FILENO; i++) open("/", O_PATH | O_CLOEXEC);
+    service->tid = cp_thread_id();
+    service->run(service->argument);
+    own[registration].ended = cp_now();
+    running--;
+    return NULL;
+}
+
+cprof_status cp_service_start(cp_service *service) {
+    service->tid = 0;
+    if (!reserve_entry(&service->registration)) return cp_fail(CPROF_ERROR_STATE, "too many sessions at once");
+    if (cp_thread_id() == getpid()) pthread_setspecific(starter_key, &starter_key);
+    running++;
+    starting++;
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int error = pthread_create(&service->thread, NULL, run_service, service);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (!error) return CPROF_OK;
+    own[service->registration].ended = 1;
+    own[service->registration].tid = INT32_MAX;
+    running--;
+    starting--;
+    return cp_fail(CPROF_ERROR_IO, "cannot start a thread: %s", strerror(error));
+}
+
+void cp_service_join(cp_service *service) {
+    pthread_join(service->thread, NULL);
+    service->tid = 0;
+}
+
+void cp_service_wake(cp_service *service) {
+    int64_t tid = service->tid;
+    if (tid && cp_is_own_thread(tid)) syscall(SYS_tgkill, getpid(), (int)tid, WAKE_SIGNAL);
+}
+
+static struct timespec to_timespec(uint64_t ns) {
+    return (struct timespec){(time_t)(ns / CP_SECOND), (long)(ns % CP_SECOND)};
+}
+
+bool cp_service_watch(int fd) {
+    struct f_owner_ex owner = {F_OWNER_TID, (pid_t)cp_thread_id()};
+    return fcntl(fd, F_SETOWN_EX, &owner) == 0 && fcntl(fd, F_SETSIG, WAKE_SIGNAL) == 0 &&
+           fcntl(fd, F_SETFL, O_ASYNC | O_NONBLOCK) == 0;
+}
+
+static bool any_ready(struct pollfd *fds, size_t count) {
+    int ready = poll(fds, count, 0);
+    // It refuses more descriptors than the program's limit, which may have been lowered. Then all are worth a try.
+    for (size_t i = 0; ready < 0 && i < count; i++) fds[i].revents = fds[i].events;
+    return ready > 0;
+}
+
+// Not a poll on a signalfd, which every signal to the process would wake, each sample's included.
+void cp_service_wait(struct pollfd *fds, size_t count, uint64_t deadline) {
+    uint64_t now = cp_now(), wake = UINT64_C(1) << (WAKE_SIGNAL - 1);
+    if (any_ready(fds, count) || deadline <= now) return;
+    struct timespec timeout = to_timespec(CP_MIN(deadline - now, 3600 * CP_SECOND));
+    if (syscall(SYS_rt_sigtimedwait, &wake, NULL, &timeout, sizeof wake) > 0) any_ready(fds, count);
+}
+
+// glibc ends a process when its last thread does, and counts ours. So once the main thread has left, this one stands in
+// for the program's last thread: it has the program's descriptors, which exit needs to flush its files.
+static void outlive_program(__attribute__((unused)) void *unused) {
+    for (cp_process_info info; cp_process_inspect(getpid(), &info); usleep(10000))
+        if (info.ended && info.threads - 1 <= running) exit(0);
+}
+
+static void main_thread_left(__attribute__((unused)) void *unused) {
+    static cp_service keeper = {.name = "cprof keeper", .run = outlive_program, .for_callbacks = true};
+    if (running && cp_service_start(&keeper) == CPROF_OK) pthread_setspecific(starter_key, NULL);
+}
+
+void cp_fork_guard_enter(void) { pthread_mutex_lock(&fork_guard); }
+void cp_fork_guard_leave(void) { pthread_mutex_unlock(&fork_guard); }
+
+// Bounded, since the guard's holder may be waiting for a lock of the thread that forks.
+static void before_fork(void) {
+    struct timespec deadline = to_timespec(cp_unix_now() + CP_SECOND);
+    fork_guarded = pthread_mutex_timedlock(&fork_guard, &deadline) == 0;
+}
+
+static void after_fork_in_parent(void) {
+    if (fork_guarded) cp_fork_guard_leave();
+}
+
+static void after_fork_in_child(void) {
+    pthread_mutex_init(&fork_guard, NULL);
+    for (size_t i = 0; i < MAX_THREADS && own[i].tid; i++) own[i].tid = 0;
+    running = starting = 0;
+}
+
+// First, so that in a child this runs before the handlers that start threads.
+__attribute__((constructor(101))) static void set_up(void) {
+    // It would report races between descriptor tables, and ends a forked child that starts a thread.
+    under_thread_sanitizer = dlsym(RTLD_DEFAULT, "__tsan_init") != NULL;
+    dlerror();
+    pthread_key_create(&starter_key, main_thread_left);
+    pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+}
+
+void cp_condition_init(pthread_cond_t *condition) {
+    pthread_condattr_t attributes;
+    pthread_condattr_init(&attributes);
+    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+    pthread_cond_init(condition, &attributes);
+    pthread_condattr_destroy(&attributes);
+}
+
+bool cp_condition_wait(pthread_cond_t *condition, pthread_mutex_t *mutex, uint64_t deadline) {
+    struct timespec until = to_timespec(deadline);
+    return pthread_cond_timedwait(condition, mutex, &until) != ETIMEDOUT;
+}

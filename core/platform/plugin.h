@@ -1,0 +1,8 @@
+// Files that are installed beside the library.
+#pragma once
+#include "cprof.h"
+
+// The absolute path of the folder that holds libcprof.
+const char *cp_library_folder(void);
+// Opens lib/cprof/NAME.so, keeping its symbols local, and finds `symbol` in it. NULL on failure, with the cause set.
+void *cp_plugin_symbol(const char *name, const char *symbol);
