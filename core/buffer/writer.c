@@ -1,0 +1,173 @@
+#include "buffer/writer.h"
+
+#include "base/error.h"
+#include "base/map.h"
+#include "format/markers.h"
+#include "platform/socket.h"
+
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+_Static_assert(sizeof(cp_writer_chunk) == CP_WRITER_CHUNK_SIZE, "chunks are whole pages");
+_Static_assert(CP_MARKER_MAX_SIZE <= CP_WRITER_CHUNK_SIZE - CP_WRITER_HEADER_SIZE, "any marker fits a chunk");
+
+_Thread_local cp_thread_writer *cp_this_writer;
+void (*_Atomic cp_thread_writer_ending)(cp_thread_writer *writer);
+
+static cp_writer_memory *_Atomic memory;
+static int64_t memory_id;
+static _Atomic uint64_t dropped_without_memory;
+static atomic_uint claimed_since_drain;
+
+static pthread_key_t writer_key;
+static pthread_mutex_t writers_lock = PTHREAD_MUTEX_INITIALIZER;
+static cp_map writers; // by tid
+static atomic_uint registrations;
+
+static void seal(cp_thread_writer *writer) {
+    if (writer->chunk) atomic_store_explicit(&writer->chunk->sealed, true, memory_order_release);
+    writer->chunk = NULL;
+}
+
+static void list_writer(cp_thread_writer *writer) {
+    writer->tid = cp_thread_id();
+    pthread_mutex_lock(&writers_lock);
+    cp_map_put(&writers, (uint64_t)writer->tid, (uintptr_t)writer);
+    pthread_mutex_unlock(&writers_lock);
+}
+
+cp_thread_writer *cp_thread_writer_create(void) {
+    cp_thread_writer *writer = calloc(1, sizeof *writer);
+    if (!writer) return NULL;
+    pthread_getname_np(pthread_self(), writer->name, sizeof writer->name);
+    pthread_setspecific(writer_key, writer);
+    list_writer(writer);
+    return cp_this_writer = writer;
+}
+
+static void destroy_writer(void *pointer) {
+    cp_thread_writer *writer = pointer;
+    cp_this_writer = NULL;
+    if (cp_thread_writer_ending) cp_thread_writer_ending(writer);
+    seal(writer);
+    pthread_mutex_lock(&writers_lock);
+    cp_map_remove(&writers, (uint64_t)writer->tid);
+    pthread_mutex_unlock(&writers_lock);
+    free(writer);
+}
+
+// The chunks stay with the parent, and so do the other threads.
+static void after_fork_in_child(void) {
+    pthread_mutex_init(&writers_lock, NULL);
+    writers = (cp_map){0};
+    memory = NULL;
+    dropped_without_memory = 0;
+    if (!cp_this_writer) return;
+    cp_this_writer->chunk = NULL;
+    list_writer(cp_this_writer);
+}
+
+__attribute__((constructor(102))) static void set_up(void) {
+    pthread_key_create(&writer_key, destroy_writer);
+    pthread_atfork(NULL, NULL, after_fork_in_child);
+}
+
+uint8_t *cp_thread_writer_next_chunk(cp_thread_writer *writer) {
+    cp_writer_memory *shared = memory;
+    size_t slot;
+    if (writer) seal(writer);
+    if (!writer || !shared || !cp_pool_claim(&shared->pool, CP_WRITER_CHUNKS, &slot)) {
+        atomic_fetch_add_explicit(shared ? &shared->dropped : &dropped_without_memory, 1, memory_order_relaxed);
+        return NULL;
+    }
+    cp_writer_chunk *chunk = writer->chunk = &shared->chunks[slot];
+    claimed_since_drain++;
+    chunk->tid = writer->tid;
+    memcpy(chunk->thread_name, writer->name, sizeof chunk->thread_name - 1);
+    return chunk->entries;
+}
+
+int64_t cp_writers_open(void) {
+    if (!memory) memory = cp_shared_create(sizeof *memory, &memory_id);
+    return memory_id;
+}
+
+static void recycle(size_t slot) {
+    enum { KEPT_RESIDENT = 256 };
+    cp_writer_chunk *chunk = &memory->chunks[slot];
+    chunk->written = chunk->sealed = chunk->read = 0;
+    if (slot >= KEPT_RESIDENT) cp_discard_memory(chunk, sizeof *chunk);
+    cp_pool_release(&memory->pool, slot);
+}
+
+bool cp_writers_drain(size_t limit, cp_entries_found *found, void *context) {
+    static size_t resume_at; // so that the last chunks get their turn when the limit is reached again and again
+    claimed_since_drain = 0;
+    size_t drained = 0, slot = limit == SIZE_MAX ? 0 : resume_at;
+    for (; memory && (slot = cp_pool_next_taken(&memory->pool, CP_WRITER_CHUNKS, slot)) < CP_WRITER_CHUNKS; slot++) {
+        if (drained >= limit) return resume_at = slot, false;
+        cp_writer_chunk *chunk = &memory->chunks[slot];
+        bool sealed = chunk->sealed;
+        uint32_t written = chunk->written, read = chunk->read;
+        chunk->read = written;
+        if (written > read) found(context, chunk, (cp_text){(const char *)chunk->entries + read, written - read});
+        drained += written - read;
+        if (sealed) recycle(slot);
+    }
+    bool from_the_start = limit == SIZE_MAX || resume_at == 0;
+    resume_at = 0;
+    return from_the_start;
+}
+
+bool cp_writers_filling(void) { return claimed_since_drain >= 8; }
+
+uint64_t cp_writers_take_dropped(void) {
+    return atomic_exchange(&dropped_without_memory, 0) + (memory ? atomic_exchange(&memory->dropped, 0) : 0);
+}
+
+void cp_writers_salvage(const cp_writer_memory *left, cp_entries_found *found, void *context) {
+    for (size_t slot = 0; (slot = cp_pool_next_taken(&left->pool, CP_WRITER_CHUNKS, slot)) < CP_WRITER_CHUNKS; slot++) {
+        const cp_writer_chunk *chunk = &left->chunks[slot];
+        uint32_t written = chunk->written, read = chunk->read;
+        if (read < written && written <= sizeof chunk->entries)
+            found(context, chunk, (cp_text){(const char *)chunk->entries + read, written - read});
+    }
+}
+
+uint64_t cp_thread_page(int64_t tid) {
+    pthread_mutex_lock(&writers_lock);
+    const cp_thread_writer *writer = cp_map_pointer(&writers, (uint64_t)tid);
+    uint64_t page = writer ? writer->page : 0;
+    pthread_mutex_unlock(&writers_lock);
+    return page;
+}
+
+bool cp_thread_registered_name(int64_t tid, char name[CPROF_MAX_NAME]) {
+    pthread_mutex_lock(&writers_lock);
+    const cp_thread_writer *writer = cp_map_pointer(&writers, (uint64_t)tid);
+    bool registered = writer && writer->registered;
+    if (registered) memcpy(name, writer->name, CPROF_MAX_NAME);
+    pthread_mutex_unlock(&writers_lock);
+    return registered;
+}
+
+unsigned cp_thread_registrations(void) { return registrations; }
+
+cprof_status cprof_thread_register(const char *name) {
+    if (!name || !*name) return cp_fail(CPROF_ERROR_ARGUMENT, "a thread's name must not be empty");
+    cp_thread_writer *writer = cp_thread_writer_get();
+    if (!writer) return cp_out_of_memory();
+    seal(writer); // the next chunk carries the new name
+    pthread_mutex_lock(&writers_lock);
+    snprintf(writer->name, sizeof writer->name, "%s", name);
+    writer->registered = true;
+    pthread_mutex_unlock(&writers_lock);
+    registrations++;
+    return CPROF_OK;
+}
+
+cprof_status cprof_thread_cpu_time_ns(int64_t thread_id, uint64_t *cpu_ns) {
+    if (cp_thread_cpu_time(thread_id ? thread_id : cp_thread_id(), cpu_ns)) return CPROF_OK;
+    return cp_fail(CPROF_ERROR_UNSUPPORTED, "no CPU time is available for thread %lld", (long long)thread_id);
+}
