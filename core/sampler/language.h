@@ -46,7 +46,7 @@ typedef struct {
     const cp_registers *registers; // a blocked thread has only pc and sp, and may lack those too (0)
     bool own_thread;
     uintptr_t waits_on; // the first argument of a blocked thread's system call, such as a futex; else 0
-    uintptr_t *notes; // CP_WALK_NOTES words for this language and thread; zero at first, then kept between walks
+    uintptr_t *notes;   // CP_WALK_NOTES words for this language and thread; zero at first, then kept between walks
     // The walker may set these.
     cp_gil_state gil;
     uint64_t page; // starts as the thread's current page

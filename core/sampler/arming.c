@@ -1,0 +1,96 @@
+// Chooses how each running thread is interrupted.
+#include "sampler/threads.h"
+
+#include "base/values.h"
+
+#include <errno.h>
+#include <inttypes.h>
+
+void cp_thread_switch_off(cp_thread *thread) {
+    cp_trigger_set_fine(&thread->trigger, thread->info.tid, 0, 0);
+    cp_trigger_set_tick(&thread->trigger, thread->info.tid, 0, 0);
+    thread->period = 0;
+    thread->next_check = 0;
+}
+
+void cp_thread_disarm(cp_thread *thread) {
+    cp_thread_switch_off(thread);
+    if (thread->watch) cp_watch_end(thread->watch);
+    thread->watch = NULL;
+}
+
+// Scheduler ticks cost next to nothing, so fine periods only make up the rest of the rate. The period keeps changing a
+// little, so that periodic work cannot stay in step with it. A change forfeits the period under way, which the slight
+// shortening makes up for.
+static uint64_t fine_period(cp_sampler *sampler) {
+    sampler->random = cp_mix(sampler->random, 1);
+    uint64_t period = sampler->interval * sampler->tick / (sampler->tick - sampler->interval);
+    return CP_MIN(period, sampler->tick) * (970 + sampler->random % 40) / 1000;
+}
+
+// A fine trigger costs a thread some microseconds at each context switch, so one that switches all the time has none.
+static bool switches_too_often(cp_thread *thread) {
+    cp_scheduling scheduling;
+    if (!cp_thread_scheduling(thread->info.tid, &thread->files, &scheduling)) return false;
+    uint64_t switches = scheduling.switches - thread->tuned_switches;
+    thread->tuned_switches = scheduling.switches;
+    return switches * 100 * CP_MICROSECOND > thread->look_cpu - thread->tuned_cpu;
+}
+
+static void tune(cp_sampler *sampler, cp_thread *thread) {
+    cp_trigger *trigger = &thread->trigger;
+    int64_t tid = thread->info.tid;
+    uint32_t token = thread->watch->token;
+    bool first = !thread->period, fine = sampler->interval < sampler->tick;
+    if (first && !cp_trigger_set_tick(trigger, tid, token, fine ? CP_MICROSECOND * 10 : sampler->interval)) {
+        if (errno != EINVAL)
+            cp_sampler_problem(sampler, false, "some threads could not be sampled: %s", strerror(errno));
+        return;
+    }
+    thread->period = fine ? fine_period(sampler) : sampler->interval;
+    fine = fine && !sampler->fine_denied;
+    if (fine && switches_too_often(thread) && !first) {
+        cp_sampler_problem(sampler, true, "threads that switch very often are sampled at %" PRIu64 " Hz, to spare them",
+                           CP_SECOND / sampler->tick);
+        fine = false;
+    }
+    if (!cp_trigger_set_fine(trigger, tid, token, fine ? thread->period : 0) && errno != ESRCH) {
+        sampler->fine_denied = errno != EMFILE;
+        cp_sampler_problem(sampler, true,
+                           "perf events are not available (%s), so running code is sampled at %" PRIu64 " Hz",
+                           strerror(errno), CP_SECOND / sampler->tick);
+    }
+    thread->watch->fine_as_well = trigger->fine >= 0;
+    if (!cp_thread_cpu_time(tid, &thread->tuned_cpu)) thread->tuned_cpu = thread->look_cpu;
+    thread->ledger.period_end = 0;
+}
+
+static void go_deaf(cp_sampler *sampler, cp_thread *thread) {
+    cp_thread_switch_off(thread);
+    cp_interrupts_blocked(thread->info.tid); // withdraws one that came meanwhile
+    // Threads block signals for a moment as they begin, and inside handlers.
+    uint64_t unheard = thread->look_cpu - CP_MIN(thread->heard_cpu, thread->look_cpu);
+    thread->next_check = thread->look_time + CP_MIN(unheard / 2, 20 * CP_MILLISECOND);
+    if (unheard < 40 * CP_MILLISECOND + 2 * sampler->interval) return;
+    cp_sampler_problem(sampler, false, "thread %s blocks signals, so its CPU time has no stacks", thread->info.name);
+    thread->deaf = true;
+    cp_thread_bill_unsampled(sampler, thread, thread->look_time,
+                             cp_ledger_running(&thread->ledger, CP_CAUSE_TICK, thread->look_cpu, 0, 0));
+}
+
+// Only for a thread seen running: one in sigwait does not show the signals that it waits for as blocked.
+void cp_thread_tend_triggers(cp_sampler *sampler, cp_thread *thread) {
+    bool silent = thread->look_cpu > thread->heard_cpu + 2 * CP_MAX(sampler->interval, sampler->tick);
+    if ((silent || !thread->period) && thread->look_time >= thread->next_check) {
+        if (cp_interrupts_blocked(thread->info.tid)) return go_deaf(sampler, thread);
+        thread->next_check = thread->look_time + (thread->period ? 20 * CP_MILLISECOND : CP_MILLISECOND);
+        thread->deaf = false;
+        if (!thread->data.handle) cp_thread_data_find(&thread->data, thread->info.tid);
+        if (!thread->watch && thread->data.handle) thread->watch = cp_watch_begin(&thread->data);
+        if (thread->watch && !thread->period) tune(sampler, thread);
+    }
+    // Soon at first, to find a thread that switches too often.
+    uint64_t wait = CP_MIN(250 * CP_MILLISECOND, 10 * CP_MILLISECOND + thread->look_time - thread->info.start);
+    if (thread->period && sampler->interval < sampler->tick && thread->look_cpu > thread->tuned_cpu + wait)
+        tune(sampler, thread);
+}

@@ -1,0 +1,179 @@
+#include "sampler/interrupts.h"
+
+#include "base/values.h"
+#include "buffer/writer.h"
+#include "platform/socket.h"
+#include "sampler/unwind.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <ucontext.h>
+#include <unistd.h>
+
+enum { MAX_WATCHES = 4096 };
+
+static cp_queued *slots;
+static size_t slot_count;
+static cp_pool slot_pool;
+static cp_queued *_Atomic newest;
+static _Atomic uint64_t dropped;
+static cp_waker *_Atomic wake_recorder; // NULL while closed
+static atomic_bool native_wanted;
+
+atomic_uint cp_recordings;
+
+static cp_watch *watches;
+static cp_pool watch_pool;
+static atomic_uint handlers_running;
+
+bool cp_queue_open(cp_waker *wake) {
+    if (!slots) {
+        cpu_set_t cpus;
+        size_t cpu_count = sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? (size_t)CPU_COUNT(&cpus) : 64;
+        slot_count = 64 * CP_MIN((cpu_count + 1) / 2, 16);
+        slots = cp_reserve_memory(slot_count * sizeof *slots);
+    }
+    if (!watches) watches = cp_reserve_memory(MAX_WATCHES * sizeof *watches);
+    if (slots && watches) wake_recorder = wake;
+    cp_recordings++;
+    return slots && watches;
+}
+
+void cp_queue_close(void) {
+    wake_recorder = NULL;
+    // So that no handler still has a watch when the next recording gives it out. A thread may be held by a debugger.
+    for (uint64_t deadline = cp_now() + CP_SECOND; handlers_running && cp_now() < deadline;) sched_yield();
+}
+
+void cp_queue_forget(void) {
+    wake_recorder = NULL;
+    newest = NULL;
+    dropped = handlers_running = 0;
+    memset(&slot_pool, 0, sizeof slot_pool);
+    memset(&watch_pool, 0, sizeof watch_pool);
+    cp_walks_forget();
+}
+
+void cp_queue_want_native(bool native) { native_wanted = native; }
+
+cp_queued *cp_queue_take(void) {
+    cp_queued *oldest = NULL;
+    for (cp_queued *queued = atomic_exchange(&newest, NULL), *older; queued; queued = older) {
+        older = queued->next;
+        queued->next = oldest;
+        oldest = queued;
+    }
+    return oldest;
+}
+
+void cp_queue_release(cp_queued *queued) { cp_pool_release(&slot_pool, (size_t)(queued - slots)); }
+uint64_t cp_queue_take_dropped(void) { return atomic_exchange(&dropped, 0); }
+
+cp_watch *cp_watch_begin(const cp_thread_data *thread) {
+    size_t token;
+    if (!cp_pool_claim(&watch_pool, MAX_WATCHES, &token)) return NULL;
+    cp_watch *watch = &watches[token];
+    memset(&watch->token, 0, sizeof *watch - offsetof(cp_watch, token));
+    watch->token = (uint32_t)token;
+    watch->data = *thread;
+    watch->fine_as_well = false;
+    watch->owner = thread->handle;
+    return watch;
+}
+
+void cp_watch_end(cp_watch *watch) {
+    watch->owner = 0;
+    cp_pool_release(&watch_pool, watch->token);
+}
+
+static cp_queued *claim(size_t first_slots) {
+    cp_waker *wake = wake_recorder;
+    size_t slot;
+    if (!wake || !cp_pool_claim(&slot_pool, slot_count, &slot)) return NULL;
+    if (slot == slot_count / 4) wake();
+    if (slot < first_slots) return &slots[slot];
+    cp_pool_release(&slot_pool, slot);
+    return NULL;
+}
+
+static void capture_and_queue(cp_queued *queued, cp_watch *watch, const cp_registers *registers) {
+    cp_capture *capture = &queued->capture;
+    queued->tid = watch->data.tid;
+    cp_memory_begin_pass(&watch->memory);
+    capture->native.result = CP_UNWIND_OFF;
+    if (native_wanted && queued->time)
+        cp_unwind_own_stack(capture, &watch->data, &watch->memory, registers, queued->cause == CP_CAUSE_MARKER);
+    else
+        cp_thread_data_covers(&watch->data, registers->values[CP_REGISTER_SP]);
+    cp_capture_scripts((cp_walk){.memory = &watch->memory,
+                                 .thread = &watch->data,
+                                 .registers = registers,
+                                 .own_thread = true,
+                                 .page = cp_current_page(),
+                                 .capture = capture},
+                       watch->notes);
+    for (queued->next = newest; !atomic_compare_exchange_weak(&newest, &queued->next, queued);) continue;
+}
+
+static void sample_self(cp_watch *watch, cp_interrupt_kind kind, void *context) {
+    cp_cause cause = kind == CP_INTERRUPT_FINE ? CP_CAUSE_PERIOD : CP_CAUSE_TICK;
+    if (cause == CP_CAUSE_TICK && watch->fine_as_well) {
+        uint64_t before = watch->user_ticks;
+        watch->user_ticks = cp_user_ticks();
+        cause = watch->user_ticks != before ? CP_CAUSE_USER_TICK : CP_CAUSE_KERNEL_TICK;
+    }
+    cp_queued *queued = claim(slot_count);
+    if (!queued) {
+        dropped++;
+        return;
+    }
+    queued->cause = cause;
+    queued->time = cp_now();
+    if (!cp_thread_cpu_time(watch->data.tid, &queued->cpu)) queued->cpu = 0;
+    cp_registers registers;
+    cp_registers_from_context(&registers, context);
+    capture_and_queue(queued, watch, &registers);
+}
+
+void cp_on_interrupt(cp_interrupt_kind kind, uint32_t token, void *context) {
+    handlers_running++;
+    if (wake_recorder && token < MAX_WATCHES && watches[token].owner == pthread_self())
+        sample_self(&watches[token], kind, context);
+    handlers_running--;
+}
+
+// Markers can come faster than the recorder resolves stacks. They wait briefly, and leave samples half the queue.
+static cp_queued *claim_for_marker(void) {
+    for (uint64_t deadline = cp_now() + 20 * CP_MILLISECOND; wake_recorder; usleep(20)) {
+        cp_queued *queued = claim(slot_count / 2);
+        if (queued) return queued;
+        if (cp_now() < deadline) continue;
+        dropped++;
+        break;
+    }
+    return NULL;
+}
+
+static __attribute__((noinline)) void capture_here(cp_queued *queued, cp_watch *watch) {
+    ucontext_t context = {0};
+    getcontext(&context);
+    cp_registers registers;
+    cp_registers_from_context(&registers, &context);
+    capture_and_queue(queued, watch, &registers);
+}
+
+void cp_capture_marker_stack(uint64_t time) {
+    int saved = errno;
+    cp_watch *watch = calloc(1, sizeof *watch);
+    cp_queued *queued = watch ? claim_for_marker() : NULL;
+    if (queued) {
+        cp_thread_data_find(&watch->data, cp_thread_id());
+        queued->cause = CP_CAUSE_MARKER;
+        queued->time = time;
+        capture_here(queued, watch);
+    }
+    free(watch);
+    errno = saved;
+}

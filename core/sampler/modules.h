@@ -1,0 +1,38 @@
+// The executable and libraries of this process, as the recorder knows them.
+#pragma once
+#include "base/map.h"
+#include "sampler/language.h"
+#include "sampler/rules.h"
+
+typedef struct {
+    cp_module_layout layout;
+    uintptr_t start, end, eh_frame_hdr;
+    uint64_t key;
+    uint64_t loader_name; // a hash of the name that it was loaded by
+    uint8_t build_id[32];
+    size_t build_id_size;
+    bool seen, named;
+    cp_map script_names; // of its C functions, by address
+} cp_module;
+
+typedef struct {
+    CP_ARRAY(cp_module *) loaded;   // by address
+    CP_ARRAY(cp_module *) unloaded; // frames may still point to them
+    size_t just_unloaded;           // the last so many of those went in the latest refresh
+    unsigned long long loads, unloads;
+    cp_rule_learner *learn;
+    bool missed_rules; // some pc outside all modules has a rule, which a new module there would make wrong
+    cp_memory memory;  // copying; its pass lasts until the modules change, for unwind data does not
+} cp_modules;
+
+void cp_modules_refresh(cp_modules *modules);
+cp_module *cp_modules_find(const cp_modules *modules, uintptr_t address);
+// Whether the code at `address` may have been another's before the latest refresh.
+bool cp_modules_just_changed(const cp_modules *modules, uintptr_t address);
+// Learns the rule for `pc`, and stores it for the signal handlers.
+cp_rule cp_modules_learn_rule(cp_modules *modules, uintptr_t pc);
+// The name that scripts know a C function by, or NULL.
+const char *cp_module_script_name(cp_modules *modules, cp_module *module, uintptr_t function);
+// Frees the unloaded modules, and asks the languages for names again.
+void cp_modules_trim(cp_modules *modules);
+void cp_modules_free(cp_modules *modules);
