@@ -2,7 +2,10 @@
 #pragma once
 #include "base/values.h"
 #include "cprof.h"
+#include "control/agent.h"       // cp_report_problem, cp_clear_pages
+#include "control/environment.h" // cp_environment_names
 #include "marker/marker.h"
+#include "platform/service.h" // cp_own_thread_count
 
 // ---- Sessions
 
@@ -17,15 +20,15 @@ void cp_set_wait_check(bool (*interrupted)(void *context), void *context);
 // ---- The process
 
 // Joins the controllers that the environment names, as under `cprof run`, and honours CPROF_OUTPUT. A binding calls it
-// when it loads, after cp_language_add. It does not wait, and does nothing the second time.
+// when it loads, after cp_language_add. It does nothing the second time.
 void cp_join_from_environment(void);
-// Adds a line to the problems of every profile of this process, present and future. Repeats are dropped.
-void cp_report_problem(const char *text);
-// As cprof_session_clear_pages, for every session that records this process.
-void cp_clear_pages(void);
-// How many of this process's threads are cprof's own.
-int cp_own_thread_count(void);
 
-// A session that follows children changes these variables, in the C environment, when it starts and stops. A language
-// with its own copy of the environment reads them back after each start and stop. The list ends with NULL.
-extern const char *const cp_environment_names[];
+// ---- `cprof run`
+
+// Makes the session record, in place of its own process, the first one to start with its environment.
+cprof_status cp_session_set_command(cprof_session *session, const char *title);
+// Once that process has ended: false, with the cause set and noted in the profile, if it never joined.
+bool cp_session_check_command(cprof_session *session, int64_t pid, const char *name);
+cprof_status cp_session_stop_with_progress(cprof_session *session, cprof_progress_callback *progress);
+// Destroys the session without writing its output.
+void cp_session_abandon(cprof_session *session);

@@ -1,0 +1,121 @@
+// Which processes a controller records, and which it has to do without.
+#include "control/controller.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+cprof_status cp_controller_listen(cp_controller *controller) {
+    uint64_t random[3];
+    if (getentropy(random, sizeof random) != 0)
+        return cp_fail(CPROF_ERROR_IO, "cannot get random bytes: %s", strerror(errno));
+    char *address = controller->address;
+    int length = snprintf(address, CP_ADDRESS_SIZE, "@cprof-%d-%016" PRIx64, getpid(), random[0]);
+    controller->listener = cp_socket_listen(address);
+    if (controller->listener < 0) return cp_fail(CPROF_ERROR_IO, "cannot open a socket: %s", strerror(errno));
+    snprintf(address + length, CP_ADDRESS_SIZE - (size_t)length, ":%016" PRIx64 "%016" PRIx64, random[1], random[2]);
+    return CPROF_OK;
+}
+
+void cp_controller_accept(cp_controller *controller) {
+    enum { AT_ONCE = 64 };
+    for (int i = 0; i < AT_ONCE; i++) {
+        int fd = cp_socket_accept(controller->listener);
+        if (fd < 0 && errno != EAGAIN) controller->listen_again = cp_now() + 20 * CP_MILLISECOND;
+        if (fd < 0 && errno == EMFILE)
+            cp_archive_problem(&controller->archive, 0,
+                               "some processes had to wait for a free descriptor; raise ulimit -n");
+        if (fd < 0) return;
+        cp_peer *peer = cp_peer_open(fd);
+        // Root's children may become other users. Those are known by the secret alone.
+        bool welcome = peer && (peer->credentials.uid == geteuid() || peer->credentials.uid == 0 || geteuid() == 0);
+        if (peer && !(welcome && CP_PUSH(&controller->peers, peer))) cp_peer_close(peer);
+    }
+}
+
+static cp_start what_to_record(cp_controller *controller) {
+    const cp_options *options = &controller->options;
+    snprintf(controller->categories, sizeof controller->categories, "%s%s",
+             *options->categories ? options->categories : "-*", options->auto_markers ? "" : ",-gc,-import,-handover");
+    bool streaming = controller->archive.streaming;
+    // Small chunks evict finely, and large ones repeat fewer definitions.
+    uint64_t size = CP_MIN(options->buffer / 8, CP_MIN(CP_MAX(options->buffer / 128, 64 << 10), 1 << 20));
+    uint64_t age = options->last ? CP_MIN(CP_MAX(options->last / 4, CP_SECOND), 10 * CP_SECOND) : 10 * CP_SECOND;
+    return (cp_start){options->interval,
+                      options->native,
+                      options->markers,
+                      options->children,
+                      streaming ? 4 << 20 : size,
+                      streaming ? 120 * CP_SECOND : age,
+                      controller->paused,
+                      controller->sampling_paused,
+                      cp_text_of(options->threads),
+                      cp_text_of(controller->categories)};
+}
+
+// A process that joins again has called exec, so its last connection is not waiting to hear how it ended.
+static void forgive_exec(cp_controller *controller, const cp_peer *again) {
+    for (size_t i = 0; i < controller->peers.count; i++) {
+        cp_peer *peer = controller->peers.items[i];
+        if (peer != again && peer->credentials.pid == again->credentials.pid && peer->birth == again->birth)
+            peer->replaced = true;
+    }
+}
+
+void cp_controller_greet(cp_controller *controller, cp_peer *peer, const cp_message *hello) {
+    int64_t pid = peer->credentials.pid;
+    if (hello->type != CP_MESSAGE_HELLO) return cp_peer_refuse(peer, "expected a greeting");
+    if (hello->hello.version != CP_PROTOCOL_VERSION) {
+        if (peer->credentials.uid == geteuid())
+            cp_archive_problem(&controller->archive, pid,
+                               "it has a cprof that speaks protocol version %" PRIu64
+                               ", and this one speaks %d; install the same release in both",
+                               hello->hello.version, CP_PROTOCOL_VERSION);
+        return cp_peer_refuse(peer, "the controller is from another release of cprof");
+    }
+    if (!cp_text_equal(hello->hello.secret, cp_text_of(strrchr(controller->address, ':') + 1)))
+        return cp_peer_refuse(peer, "wrong secret");
+    if (!controller->root) controller->root = pid;
+    if (controller->stopping) return cp_peer_refuse(peer, "the session has stopped");
+    if (!controller->options.children && pid != controller->root)
+        return cp_peer_refuse(peer, "the session leaves children out");
+    if (!controller->first_joined) controller->first_joined = cp_now();
+    cp_start start = what_to_record(controller);
+    cp_peer_start(peer, hello, &start, ++controller->streams);
+    forgive_exec(controller, peer);
+}
+
+static bool is_peer(const cp_controller *controller, int64_t pid) {
+    for (size_t i = 0; i < controller->peers.count; i++)
+        if (controller->peers.items[i]->credentials.pid == pid) return true;
+    return false;
+}
+
+static void report_children(cp_controller *controller, int64_t parent, bool at_start) {
+    cp_thread_ids children = {0};
+    cp_process_children(parent, &children);
+    for (size_t i = 0; i < children.count; i++) {
+        int64_t pid = children.items[i];
+        cp_process_info info;
+        if (is_peer(controller, pid) || cp_map_get(&controller->accounted_for, (uint64_t)pid) ||
+            !cp_process_inspect(pid, &info) || info.ended)
+            continue;
+        // One that has only just begun may be on its way.
+        if (!at_start && info.age < 500 * CP_MILLISECOND) continue;
+        cp_map_put(&controller->accounted_for, (uint64_t)pid, true);
+        cp_archive_problem(&controller->archive, pid, "child process %s was not recorded: %s", info.name,
+                           at_start ? "it began before the session" : CP_HOW_TO_JOIN);
+    }
+    free(children.items);
+}
+
+void cp_controller_find_strangers(cp_controller *controller, bool at_start) {
+    if (!controller->options.children) return;
+    if (at_start && controller->root) report_children(controller, controller->root, true);
+    for (size_t i = 0; i < controller->peers.count; i++)
+        if (controller->peers.items[i]->state == CP_PEER_RECORDING)
+            report_children(controller, controller->peers.items[i]->credentials.pid, false);
+}

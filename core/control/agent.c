@@ -1,0 +1,285 @@
+#include "control/agent.h"
+
+#include "base/error.h"
+#include "base/values.h"
+#include "control/link.h"
+#include "marker/categories.h"
+#include "platform/service.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum { MAX_LINKS = CP_MAX_TAPS + 8, MAX_PROBLEMS = 32 };
+
+// The program's side of a link.
+typedef struct {
+    enum { VACANT, WANTED, OPEN, RECORDING } state;
+    uint64_t serial;
+    int64_t joiner;
+    bool follows_children;
+    char address[CP_ADDRESS_SIZE];
+} membership;
+
+// What the program's threads share with the recorder.
+static struct {
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    pid_t pid;
+    enum { ABSENT, RUNNING, LEAVING } thread;
+    membership members[MAX_LINKS];
+    size_t member_count; // none beyond these was ever used
+    uint64_t joins;
+    char failure[CP_ERROR_SIZE]; // of the latest join that failed
+    char *problems[MAX_PROBLEMS];
+    size_t problem_count;
+    uint64_t clears_asked, clears_done;
+    bool exiting;
+    int exit_status;
+    uint64_t last_progress;
+} shared = {PTHREAD_MUTEX_INITIALIZER};
+
+static atomic_bool asked, pass_wanted;
+static void run_agent(void *unused);
+static cp_service service = {.name = "cprof recorder", .run = run_agent};
+
+// The recorder's own.
+typedef struct {
+    cp_recording recording;
+    cp_link links[MAX_LINKS];
+    bool open[MAX_LINKS];
+    size_t problems_sent;
+} agent;
+
+static void want_pass(void) {
+    pass_wanted = true;
+    cp_service_wake(&service);
+}
+
+static void ask(void) {
+    asked = true;
+    if (shared.thread == RUNNING) cp_service_wake(&service);
+}
+
+static void note_failure(void) { snprintf(shared.failure, sizeof shared.failure, "%s", cprof_last_error()); }
+
+static void close_link(agent *self, size_t i) {
+    cp_link_close(&self->links[i], &self->recording);
+    self->open[i] = false;
+    pthread_mutex_lock(&shared.lock);
+    shared.members[i].state = VACANT;
+    asked = true;
+    pthread_mutex_unlock(&shared.lock);
+}
+
+// The lock is let go around the work, which may wait for the loader's, whose holder may in turn want ours.
+#define UNLOCKED(work) (pthread_mutex_unlock(&shared.lock), (work), pthread_mutex_lock(&shared.lock))
+
+static void open_link(agent *self, size_t i) {
+    shared.members[i].state = OPEN;
+    self->open[i] = true;
+    if (cp_link_open(&self->links[i], shared.members[i].address) == CPROF_OK) return;
+    note_failure();
+    self->links[i].channel.closed = true;
+}
+
+static void clear_pages(agent *self) {
+    for (size_t i = 0; i < self->recording.tap_count; i++)
+        cp_recording_switch(&self->recording, self->recording.taps[i], CP_SWITCH_CLEAR_PAGES);
+}
+
+// Returns false when no link is left.
+static bool answer_program(agent *self) {
+    pthread_mutex_lock(&shared.lock);
+    for (; self->problems_sent < shared.problem_count; self->problems_sent++)
+        cp_recording_problem(&self->recording, shared.problems[self->problems_sent], false);
+    for (uint64_t clears; (clears = shared.clears_asked) != shared.clears_done; shared.clears_done = clears)
+        UNLOCKED(clear_pages(self));
+    for (size_t i = 0; i < shared.member_count; i++)
+        if (shared.exiting && self->open[i])
+            UNLOCKED(cp_link_say_goodbye(&self->links[i], &self->recording, shared.exit_status));
+    bool linked = false;
+    for (size_t i = 0; i < shared.member_count; i++) {
+        if (shared.members[i].state == WANTED) open_link(self, i);
+        linked |= self->open[i];
+    }
+    if (!linked) shared.thread = LEAVING;
+    pthread_cond_broadcast(&shared.changed);
+    pthread_mutex_unlock(&shared.lock);
+    return linked;
+}
+
+static void serve_link(agent *self, size_t i) {
+    cp_link *link = &self->links[i];
+    bool recording = link->tap;
+    cprof_status status = cp_link_serve(link, &self->recording, want_pass);
+    if (status == CPROF_OK && (recording || !link->tap)) return;
+    cp_channel_send(&link->channel);
+    if (status == CPROF_OK) cp_sampler_expect(self->recording.sampler, shared.members[i].joiner);
+    pthread_mutex_lock(&shared.lock);
+    if (status == CPROF_OK) {
+        shared.members[i].state = RECORDING;
+        shared.members[i].follows_children = link->tap->options.children;
+        self->problems_sent = 0;
+    } else {
+        note_failure();
+    }
+    asked = true;
+    pthread_mutex_unlock(&shared.lock);
+}
+
+static void run_agent(__attribute__((unused)) void *unused) {
+    agent state = {0}, *self = &state;
+    asked = true;
+    while (!atomic_exchange(&asked, false) || answer_program(self)) {
+        uint64_t deadline = cp_recording_run(&self->recording, atomic_exchange(&pass_wanted, false));
+        struct pollfd fds[MAX_LINKS];
+        size_t polled[MAX_LINKS], count = 0;
+        for (size_t i = 0; i < MAX_LINKS; i++) {
+            if (!self->open[i]) continue;
+            if (cp_channel_send(&self->links[i].channel))
+                __atomic_fetch_add(&shared.last_progress, 1, __ATOMIC_RELAXED);
+            if (cp_link_is_over(&self->links[i])) close_link(self, i);
+            if (!self->open[i]) continue;
+            polled[count] = i;
+            fds[count++] = cp_channel_poll(&self->links[i].channel);
+        }
+        cp_service_wait(fds, count, asked ? 0 : deadline);
+        for (size_t i = 0; i < count; i++)
+            if (fds[i].revents & ~POLLOUT) serve_link(self, polled[i]);
+    }
+}
+
+static void reap_thread(void) {
+    if (shared.thread != LEAVING) return;
+    cp_service_join(&service);
+    shared.thread = ABSENT;
+}
+
+static membership *find_member(const char *address) {
+    for (membership *member = shared.members; member < shared.members + shared.member_count; member++)
+        if (address ? member->state != VACANT && !strcmp(member->address, address) : member->state == VACANT)
+            return member;
+    return NULL;
+}
+
+static cprof_status add_member(const char *address, membership **added) {
+    if (shared.exiting) return cp_fail(CPROF_ERROR_STATE, "the process is exiting");
+    if (strlen(address) >= CP_ADDRESS_SIZE)
+        return cp_fail(CPROF_ERROR_ARGUMENT, "the controller's address is too long");
+    membership *member = find_member(NULL);
+    if (!member && shared.member_count == MAX_LINKS) return cp_fail(CPROF_ERROR_STATE, "too many sessions at once");
+    if (!member) member = &shared.members[shared.member_count++];
+    reap_thread();
+    if (shared.thread == ABSENT) CP_TRY(cp_service_start(&service));
+    shared.thread = RUNNING;
+    *member = (membership){WANTED, ++shared.joins, cp_thread_id(), .follows_children = true};
+    strcpy(member->address, address);
+    snprintf(shared.failure, sizeof shared.failure, "the controller hung up");
+    *added = member;
+    ask();
+    return CPROF_OK;
+}
+
+static void finish_at_exit(int status, __attribute__((unused)) void *unused) { cp_agent_finish(status); }
+static void register_exit(void) { on_exit(finish_at_exit, NULL); }
+
+cprof_status cp_agent_join(const char *address, uint64_t timeout) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, register_exit);
+    CP_TRY(cp_sampler_prepare());
+    uint64_t deadline = cp_now() + timeout;
+    pthread_mutex_lock(&shared.lock);
+    membership *member = find_member(address);
+    cprof_status status = member ? CPROF_OK : add_member(address, &member);
+    for (uint64_t serial = member ? member->serial : 0; member && status == CPROF_OK;) {
+        if (member->serial != serial || member->state == VACANT)
+            status = cp_fail(CPROF_ERROR_IO, "%s", shared.failure);
+        else if (member->state == RECORDING)
+            break;
+        else if (!cp_condition_wait(&shared.changed, &shared.lock, deadline))
+            status = cp_fail(CPROF_ERROR_TIMEOUT, "recording did not begin in time");
+    }
+    reap_thread();
+    pthread_mutex_unlock(&shared.lock);
+    return status;
+}
+
+void cp_agent_wait_until_left(const char *address, uint64_t timeout) {
+    uint64_t deadline = cp_now() + timeout;
+    pthread_mutex_lock(&shared.lock);
+    // While `asked`, the recorder has yet to find out whether it is still needed.
+    while ((find_member(address) || (asked && shared.thread == RUNNING)) &&
+           cp_condition_wait(&shared.changed, &shared.lock, deadline))
+        continue;
+    reap_thread();
+    pthread_mutex_unlock(&shared.lock);
+}
+
+void cp_agent_finish(int status) {
+    if (shared.pid != getpid()) return; // a child that no fork handler has seen
+    pthread_mutex_lock(&shared.lock);
+    shared.exiting = true;
+    shared.exit_status = status;
+    ask();
+    // For as long as the controllers keep reading.
+    for (uint64_t seen = UINT64_MAX, progress;
+         (progress = __atomic_load_n(&shared.last_progress, __ATOMIC_RELAXED)) != seen; seen = progress) {
+        uint64_t deadline = cp_now() + CP_SECOND;
+        while (shared.thread == RUNNING && cp_condition_wait(&shared.changed, &shared.lock, deadline)) continue;
+    }
+    pthread_mutex_unlock(&shared.lock);
+}
+
+void cp_report_problem(const char *text) {
+    pthread_mutex_lock(&shared.lock);
+    size_t i = 0;
+    while (i < shared.problem_count && strcmp(shared.problems[i], text) != 0) i++;
+    if (i == shared.problem_count && i < MAX_PROBLEMS && (shared.problems[i] = strndup(text, CP_ERROR_SIZE))) {
+        shared.problem_count++;
+        ask();
+    }
+    pthread_mutex_unlock(&shared.lock);
+}
+
+void cp_clear_pages(void) {
+    uint64_t deadline = cp_now() + CP_SECOND;
+    pthread_mutex_lock(&shared.lock);
+    uint64_t wanted = shared.thread == RUNNING ? ++shared.clears_asked : 0;
+    ask();
+    while (shared.thread == RUNNING && shared.clears_done < wanted &&
+           cp_condition_wait(&shared.changed, &shared.lock, deadline))
+        continue;
+    pthread_mutex_unlock(&shared.lock);
+}
+
+static void before_fork(void) { pthread_mutex_lock(&shared.lock); }
+static void after_fork_in_parent(void) { pthread_mutex_unlock(&shared.lock); }
+
+// The recorder's memory is abandoned, in whatever state it was; untouched, it costs the child nothing.
+static void after_fork_in_child(void) {
+    int saved = errno;
+    char addresses[MAX_LINKS][CP_ADDRESS_SIZE];
+    size_t count = 0;
+    for (membership *member = shared.members; member < shared.members + shared.member_count; member++->state = VACANT)
+        if (member->state != VACANT && member->follows_children) strcpy(addresses[count++], member->address);
+    if (shared.thread != ABSENT) {
+        cp_categories_forget();
+        cp_sampler_forget();
+    }
+    pthread_mutex_init(&shared.lock, NULL);
+    cp_condition_init(&shared.changed);
+    shared.pid = getpid();
+    shared.thread = ABSENT;
+    shared.exiting = false;
+    for (size_t i = 0; i < count && cp_service_possible_after_fork(); i++) cp_agent_join(addresses[i], CP_JOIN_TIMEOUT);
+    errno = saved;
+}
+
+// Late, so that in a child all else is reset before the recorder starts again.
+__attribute__((constructor(200))) static void set_up(void) {
+    cp_condition_init(&shared.changed);
+    shared.pid = getpid();
+    pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+}

@@ -1,0 +1,19 @@
+// The agent: the recorder's thread, which runs this process's recording for the controllers that it is linked to.
+// It never needs anything of the program, such as the GIL. It ends with its last link, and starts again after fork.
+#pragma once
+#include "cprof.h"
+
+// Links to the controller at `address`, and waits until recording has begun. After the timeout it still may.
+cprof_status cp_agent_join(const char *address, uint64_t timeout);
+// Waits until that link has gone, and with it the thread if it was the last.
+void cp_agent_wait_until_left(const char *address, uint64_t timeout);
+// Sends all that is left to every controller, as the process exits. The agent arranges this for exit() itself.
+void cp_agent_finish(int status);
+
+// Adds a line to the problems of every profile of this process, present and future. Repeats are dropped.
+void cp_report_problem(const char *text);
+// As cprof_session_clear_pages, for every session that records this process.
+void cp_clear_pages(void);
+
+// How long a new process waits for its controller.
+#define CP_JOIN_TIMEOUT UINT64_C(250000000)

@@ -1,0 +1,229 @@
+// The controller's thread: it reads from the agents, and sees requests through.
+#include "control/controller.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define GREETING_TIMEOUT (2 * CP_SECOND)
+#define DEPARTURE_TIMEOUT CP_SECOND // long enough for a new interpreter to join after exec
+
+static cp_request *enqueue(cp_controller *controller, cp_request_kind kind, bool gathers, uint64_t timeout) {
+    cp_request **last = &controller->requests;
+    while (*last) last = &(*last)->next;
+    if ((*last = malloc(sizeof **last))) **last = (cp_request){.kind = kind, .gathers = gathers, .timeout = timeout};
+    return *last;
+}
+
+cp_request *cp_controller_submit(cp_controller *controller, cp_request_kind kind, bool gathers, uint64_t timeout) {
+    cp_service_wake(&controller->service);
+    return enqueue(controller, kind, gathers, timeout);
+}
+
+void cp_request_free(cp_request *request) {
+    cp_bytes_free(&request->unanswered);
+    free(request);
+}
+
+static void broadcast(cp_controller *controller, cp_request *request, uint64_t now) {
+    cp_request_kind kind = request->kind;
+    request->id = ++controller->request_ids;
+    request->deadline = now + request->timeout;
+    if (controller->stopping) return;
+    if (request->gathers) cp_controller_find_strangers(controller, false);
+    if (kind == CP_REQUEST_PAUSE || kind == CP_REQUEST_RESUME) controller->paused = kind == CP_REQUEST_PAUSE;
+    if (kind == CP_REQUEST_PAUSE_SAMPLING || kind == CP_REQUEST_RESUME_SAMPLING)
+        controller->sampling_paused = kind == CP_REQUEST_PAUSE_SAMPLING;
+    if (kind == CP_REQUEST_STOP) controller->stopping = true;
+    for (size_t i = 0; i < controller->peers.count; i++) {
+        if (controller->peers.items[i]->state != CP_PEER_RECORDING) continue;
+        cp_peer_ask(controller->peers.items[i], request->id, kind);
+        request->asked++;
+    }
+}
+
+static bool owes_answer(const cp_peer *peer, const cp_request *request) {
+    return peer->state == CP_PEER_RECORDING && peer->answered < peer->asked && peer->answered < request->id &&
+           peer->first_asked <= request->id;
+}
+
+// Whether nothing is left to wait for. Only a flush waits for a process that is already known to be silent.
+static bool is_settled(cp_controller *controller, cp_request *request, uint64_t now) {
+    size_t pending = 0;
+    for (size_t i = 0; i < controller->peers.count; i++) {
+        const cp_peer *peer = controller->peers.items[i];
+        bool strict = request->kind == CP_REQUEST_FLUSH && !request->gathers;
+        if (owes_answer(peer, request) && (!peer->silent || strict)) pending++;
+        if (owes_answer(peer, request) && request->gathers)
+            request->deadline = CP_MAX(request->deadline, peer->heard + request->timeout);
+        // How a process ended is known a moment after its socket closes.
+        if (request->gathers && peer->state == CP_PEER_DEPARTED && now < peer->since + 100 * CP_MILLISECOND) pending++;
+    }
+    if (pending != request->pending) pthread_cond_broadcast(&controller->changed);
+    request->pending = pending;
+    return !pending || now >= request->deadline;
+}
+
+static void list_unanswered(cp_controller *controller, cp_request *request) {
+    for (size_t i = 0; i < controller->peers.count; i++) {
+        cp_peer *peer = controller->peers.items[i];
+        if (!owes_answer(peer, request)) continue;
+        char text[CP_OS_NAME_SIZE + 80];
+        snprintf(text, sizeof text, "%s did not answer, so the end of its recording is missing", peer->name);
+        cp_record problem = {CP_RECORD_PROBLEM, .problem = {(uint64_t)peer->credentials.pid, false, cp_text_of(text)}};
+        cp_record_write(&request->unanswered, &problem);
+        if (request->kind == CP_REQUEST_STOP) cp_archive_note(&controller->archive, &problem);
+        peer->silent |= request->timeout >= CP_SECOND;
+    }
+}
+
+static void complete(cp_controller *controller, cp_request **link) {
+    cp_request *request = *link;
+    *link = request->next;
+    request->done = true;
+    if (request->abandoned) cp_request_free(request);
+    pthread_cond_broadcast(&controller->changed);
+}
+
+// Returns the next deadline, or 0 once a stop is through.
+static uint64_t tend_requests(cp_controller *controller, uint64_t now) {
+    uint64_t next = UINT64_MAX;
+    for (cp_request **link = &controller->requests, *request; (request = *link);) {
+        if (!request->id) broadcast(controller, request, now);
+        if (!is_settled(controller, request, now)) {
+            next = CP_MIN(next, request->deadline);
+            link = &request->next;
+            if (request->kind == CP_REQUEST_STOP) break; // what follows it is done when it is
+            continue;
+        }
+        list_unanswered(controller, request);
+        if (request->kind == CP_REQUEST_STOP) return 0;
+        if (request->gathers) cp_archive_sync(&controller->archive);
+        complete(controller, link);
+    }
+    return next;
+}
+
+static void hear(cp_controller *controller, cp_peer *peer) {
+    if (cp_channel_receive(&peer->channel)) {
+        peer->heard = cp_now();
+        peer->silent = false;
+    }
+    for (cp_message message; peer->state <= CP_PEER_RECORDING && cp_channel_next(&peer->channel, &message);) {
+        if (peer->state == CP_PEER_CONNECTED)
+            cp_controller_greet(controller, peer, &message);
+        else
+            cp_peer_take(peer, &message, &controller->archive);
+    }
+    if (peer->channel.closed || peer->channel.broken || peer->state == CP_PEER_OVER)
+        cp_peer_hang_up(peer, &controller->archive);
+}
+
+static uint64_t tend_peers(cp_controller *controller, uint64_t now, bool last_time) {
+    uint64_t next = UINT64_MAX;
+    for (size_t i = controller->peers.count; i--;) {
+        cp_peer *peer = controller->peers.items[i];
+        if (peer->state == CP_PEER_DEPARTED)
+            cp_peer_follow_up(peer, &controller->archive, last_time || now > peer->since + DEPARTURE_TIMEOUT);
+        if (peer->state == CP_PEER_DEPARTED)
+            next = CP_MIN(next, now + CP_MILLISECOND / 4 + (now - CP_MIN(now, peer->since)) / 4);
+        bool dawdling = peer->state == CP_PEER_CONNECTED && now > peer->since + GREETING_TIMEOUT;
+        if (peer->state == CP_PEER_CONNECTED) next = CP_MIN(next, peer->since + GREETING_TIMEOUT);
+        if (peer->state != CP_PEER_OVER && !dawdling && !last_time) continue;
+        if (peer->reported) cp_map_put(&controller->accounted_for, (uint64_t)peer->credentials.pid, true);
+        if (peer->stream) cp_archive_end_stream(&controller->archive, peer->stream);
+        cp_peer_close(peer);
+        controller->peers.items[i] = controller->peers.items[--controller->peers.count];
+    }
+    return next;
+}
+
+static uint64_t tend_duration(cp_controller *controller, uint64_t now) {
+    if (!controller->options.duration || controller->stopping || !controller->first_joined) return UINT64_MAX;
+    uint64_t end = controller->first_joined + controller->options.duration;
+    cp_request *stop = now < end ? NULL : enqueue(controller, CP_REQUEST_STOP, true, controller->options.flush_timeout);
+    if (stop) stop->abandoned = true;
+    return stop ? UINT64_MAX : end;
+}
+
+static void serve(cp_controller *controller) {
+    enum { FIRST_PEER = 1 };
+    CP_ARRAY(struct pollfd) fds = {0};
+    struct pollfd fewest[FIRST_PEER];
+    for (;;) {
+        uint64_t changes = controller->archive.store.changes;
+        uint64_t now = cp_now(), deadline = tend_peers(controller, now, false), next = tend_duration(controller, now);
+        deadline = CP_MIN(deadline, next);
+        if (!(next = tend_requests(controller, now))) break;
+        deadline = CP_MIN(deadline, next);
+        next = cp_archive_tend(&controller->archive, now);
+        deadline = CP_MIN(deadline, next);
+        bool listening = now >= controller->listen_again;
+        if (!listening) deadline = CP_MIN(deadline, controller->listen_again);
+
+        size_t count = CP_RESERVE(&fds, FIRST_PEER + controller->peers.count) ? controller->peers.count : 0;
+        struct pollfd *polled = count ? fds.items : fewest;
+        polled[0] = (struct pollfd){listening ? controller->listener : -1, POLLIN, 0};
+        for (size_t i = 0; i < count; i++) {
+            cp_channel_send(&controller->peers.items[i]->channel);
+            polled[FIRST_PEER + i] = cp_channel_poll(&controller->peers.items[i]->channel);
+        }
+        pthread_mutex_unlock(&controller->lock);
+        cp_service_wait(polled, FIRST_PEER + count, deadline);
+        pthread_mutex_lock(&controller->lock);
+        for (size_t i = 0; i < count; i++)
+            if (polled[FIRST_PEER + i].revents & ~POLLOUT && polled[FIRST_PEER + i].fd >= 0)
+                hear(controller, controller->peers.items[i]);
+        if (polled[0].revents) cp_controller_accept(controller);
+        if (changes != controller->archive.store.changes) pthread_cond_broadcast(&controller->changed);
+    }
+    free(fds.items);
+}
+
+static void run_controller(void *pointer) {
+    cp_controller *controller = pointer;
+    cp_archive *archive = &controller->archive;
+    pthread_mutex_lock(&controller->lock);
+    cprof_status status = cp_archive_open(archive, &controller->options, controller->title);
+    if (status == CPROF_OK) status = cp_controller_listen(controller);
+    if (status == CPROF_OK) {
+        cp_controller_find_strangers(controller, true);
+        controller->phase = CP_CONTROLLER_RUNNING;
+        pthread_cond_broadcast(&controller->changed);
+        serve(controller);
+        close(controller->listener);
+        tend_peers(controller, cp_now(), true);
+        if (controller->abandons_output) cp_archive_abandon(archive);
+        cp_archive_finish(archive);
+    } else {
+        cp_archive_fail(archive, status);
+        cp_archive_abandon(archive);
+    }
+    controller->phase = CP_CONTROLLER_STOPPED;
+    if (status == CPROF_OK) controller->on_stopped(controller->context);
+    while (controller->requests) complete(controller, &controller->requests);
+    pthread_cond_broadcast(&controller->changed);
+    pthread_mutex_unlock(&controller->lock);
+}
+
+cprof_status cp_controller_start(cp_controller *controller) {
+    pthread_mutex_init(&controller->lock, NULL);
+    cp_condition_init(&controller->changed);
+    controller->service = (cp_service){"cprof session", run_controller, controller};
+    CP_TRY(cp_service_start(&controller->service));
+    pthread_mutex_lock(&controller->lock);
+    while (controller->phase == CP_CONTROLLER_STARTING) pthread_cond_wait(&controller->changed, &controller->lock);
+    bool failed = !*controller->address || controller->listener < 0;
+    pthread_mutex_unlock(&controller->lock);
+    if (!failed) return CPROF_OK;
+    cp_service_join(&controller->service);
+    return cp_fail(controller->archive.failure, "%s", controller->archive.failure_text);
+}
+
+void cp_controller_free(cp_controller *controller) {
+    cp_archive_free(&controller->archive);
+    cp_map_free(&controller->accounted_for);
+    free(controller->peers.items);
+    pthread_mutex_destroy(&controller->lock);
+    pthread_cond_destroy(&controller->changed);
+}

@@ -1,0 +1,18 @@
+// The agent's end of a connection to a controller.
+#pragma once
+#include "control/recording.h"
+
+typedef struct {
+    cp_channel channel;
+    cp_tap *tap; // NULL until the controller says what to record, and after it stops
+    bool ending; // close it once all is sent
+} cp_link;
+
+cprof_status cp_link_open(cp_link *link, const char *address);
+// Carries out what the controller has asked. Any status but CPROF_OK ends the link.
+cprof_status cp_link_serve(cp_link *link, cp_recording *recording, cp_waker *wake);
+void cp_link_say_goodbye(cp_link *link, cp_recording *recording, int status);
+static inline bool cp_link_is_over(const cp_link *link) {
+    return link->channel.closed || link->channel.broken || (link->ending && !cp_channel_backlog(&link->channel));
+}
+void cp_link_close(cp_link *link, cp_recording *recording);

@@ -1,0 +1,139 @@
+// Options from a serialised Perfetto TraceConfig. docs/sessions.md lists the fields that count.
+#include "control/options.h"
+
+#include "base/error.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+enum { VARINT = 0, FIXED64 = 1, BYTES = 2, FIXED32 = 5 };
+#define NUMBER(field) ((field) << 3 | VARINT)
+#define NESTED(field) ((field) << 3 | BYTES)
+
+typedef struct {
+    cp_reader reader;
+    bool *malformed; // shared with the messages around it
+    uint64_t tag, number;
+    cp_text bytes;
+} message;
+
+static message open_message(cp_text bytes, bool *malformed) { return (message){cp_reader_of(bytes), malformed}; }
+static message open_nested(const message *outer) { return open_message(outer->bytes, outer->malformed); }
+
+static bool next_field(message *in) {
+    if (!cp_reader_left(&in->reader)) return false;
+    in->tag = cp_reader_varint(&in->reader);
+    unsigned wire = in->tag & 7;
+    if (wire == VARINT) in->number = cp_reader_varint(&in->reader);
+    if (wire == BYTES) in->bytes = cp_reader_text(&in->reader);
+    if (wire == FIXED64 || wire == FIXED32) cp_reader_take(&in->reader, wire == FIXED64 ? 8 : 4);
+    if (in->tag < 8 || (wire > BYTES && wire != FIXED32)) cp_reader_fail(&in->reader);
+    *in->malformed |= in->reader.failed;
+    return !in->reader.failed;
+}
+
+typedef struct {
+    uint64_t buffer_kb, buffers, duration_ms, flush_timeout_ms, max_file_size;
+    bool discard, any_source, markers, sampling;
+    double rate;
+    cp_bytes categories, output;
+} config;
+
+static void read_buffer(config *found, message in) {
+    while (next_field(&in)) {
+        if (in.tag == NUMBER(1)) found->buffer_kb += (uint32_t)in.number;
+        if (in.tag == NUMBER(4) && !found->buffers) found->discard = in.number == 2;
+    }
+    found->buffers++;
+}
+
+static void read_categories(config *found, message in, bool *rest_disabled) {
+    while (next_field(&in)) {
+        if (in.tag != NESTED(1) && in.tag != NESTED(2)) continue;
+        *rest_disabled |= in.tag == NESTED(1) && cp_text_equal(in.bytes, cp_text_of("*"));
+        cp_bytes_printf(&found->categories, "%s%.*s,", in.tag == NESTED(1) ? "-" : "", (int)in.bytes.size,
+                        in.bytes.data);
+    }
+}
+
+static double read_rate(message in) {
+    double timebase = 0, legacy = 0;
+    while (next_field(&in)) {
+        if (in.tag == NUMBER(2)) legacy = (double)in.number;
+        for (message base = open_nested(&in); in.tag == NESTED(15) && next_field(&base);) {
+            if (base.tag == NUMBER(2)) timebase = (double)base.number;
+            if (base.tag == NUMBER(1) && base.number) timebase = 1e9 / (double)base.number;
+        }
+    }
+    return timebase > 0 ? timebase : legacy;
+}
+
+static void read_source(config *found, message in) {
+    cp_text name = {0};
+    for (message names = in; next_field(&names);)
+        if (names.tag == NESTED(1)) name = names.bytes;
+    bool markers = cp_text_equal(name, cp_text_of("track_event")),
+         sampling = cp_text_equal(name, cp_text_of("linux.perf"));
+    bool rest_disabled = false;
+    while (next_field(&in)) {
+        if (markers && in.tag == NESTED(113)) read_categories(found, open_nested(&in), &rest_disabled);
+        double rate = sampling && in.tag == NESTED(111) ? read_rate(open_nested(&in)) : 0;
+        found->rate = CP_MAX(found->rate, rate);
+    }
+    if (markers && !rest_disabled) cp_bytes_printf(&found->categories, "*,");
+    found->markers |= markers;
+    found->sampling |= sampling;
+    found->any_source = true;
+}
+
+static void read_config(config *found, message in) {
+    while (next_field(&in)) {
+        if (in.tag == NESTED(1)) read_buffer(found, open_nested(&in));
+        if (in.tag == NUMBER(3)) found->duration_ms = (uint32_t)in.number;
+        if (in.tag == NUMBER(14)) found->flush_timeout_ms = (uint32_t)in.number;
+        if (in.tag == NUMBER(10)) found->max_file_size = in.number;
+        if (in.tag == NESTED(29)) {
+            found->output.size = 0;
+            cp_bytes_printf(&found->output, "%.*s", (int)in.bytes.size, in.bytes.data);
+        }
+        for (message source = open_nested(&in); in.tag == NESTED(2) && next_field(&source);)
+            if (source.tag == NESTED(1)) read_source(found, open_nested(&source));
+    }
+}
+
+static cprof_status set_number(cp_options *options, const char *name, uint64_t number, const char *unit) {
+    char text[32];
+    snprintf(text, sizeof text, "%" PRIu64 "%s", number, unit);
+    return cp_options_set(options, name, number ? text : NULL);
+}
+
+static cprof_status apply(cp_options *options, config *found) {
+    enum { PERFETTO_RATE = 10 };
+    if (found->categories.failed || found->output.failed) return cp_out_of_memory();
+    CP_TRY(set_number(options, "buffer", found->buffer_kb, "K"));
+    CP_TRY(set_number(options, "duration", found->duration_ms, "ms"));
+    CP_TRY(set_number(options, "flush_timeout", found->flush_timeout_ms, "ms"));
+    CP_TRY(set_number(options, "max_size", found->max_file_size, ""));
+    CP_TRY(cp_options_set(options, "policy", found->discard ? "discard" : NULL));
+    CP_TRY(cp_options_set(options, "output", (const char *)found->output.data));
+    if (found->categories.size) found->categories.data[found->categories.size - 1] = 0;
+    CP_TRY(cp_options_set(options, "categories", (const char *)found->categories.data));
+    // A config that names no data source at all gets the usual ones.
+    options->markers = found->markers || !found->any_source;
+    if (!found->sampling) return cp_options_set(options, "rate", found->any_source ? "0" : NULL);
+    return set_number(options, "rate",
+                      (uint64_t)((found->rate > 0 ? CP_MIN(found->rate, 1e12) : PERFETTO_RATE) * 1000 + 0.5), "e-3");
+}
+
+cprof_status cp_options_from_trace_config(cp_options *options, cp_text bytes) {
+    config found = {0};
+    bool malformed = false;
+    read_config(&found, open_message(bytes, &malformed));
+    cprof_status status =
+        malformed ? cp_fail(CPROF_ERROR_FORMAT, "the TraceConfig is truncated, or is not a protobuf message")
+                  : apply(options, &found);
+    if (status == CPROF_ERROR_ARGUMENT) cp_fail(status, "in the TraceConfig, %s", cprof_last_error());
+    cp_bytes_free(&found.categories);
+    cp_bytes_free(&found.output);
+    return status;
+}
