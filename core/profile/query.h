@@ -8,7 +8,8 @@
 // query         its own settings           columns
 // top           n, by, sort=self|total     name file line kind self total self_share total_share samples
 //               by=function|line|file|thread|process|marker|page; n is 20 by default, and 0 gives every row
-// tree          min_percent, depth         name file line kind self total self_share total_share depth parent
+// tree          min_percent, depth, n,     name file line kind self total self_share total_share depth parent
+//               keep_recursion
 //               depth first, the heaviest child first; `parent` is a row's position from 0, absent for a root
 // callers       function, n                name file line kind total total_share
 // callees       function, n                the same

@@ -55,6 +55,7 @@ typedef struct {
     const char *name; // static, and an identifier in Python and Lua, but for "end"
     cp_value_type type;
     cp_sequence target;
+    const char *heading; // in text, if not the name; "" leaves the column out
 } cp_column;
 
 enum { CP_MAX_COLUMNS = 20 };
@@ -88,3 +89,4 @@ void cp_table_free(cp_table *table);
 // with an object for each row.
 cprof_status cp_table_text(const cp_table *table, cp_bytes *text);
 cprof_status cp_table_json(const cp_table *table, cp_bytes *json);
+void cp_table_json_row(const cp_table *table, size_t row, cp_bytes *json); // one object, with no NUL after it

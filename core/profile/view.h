@@ -40,3 +40,17 @@ uint64_t *cp_view_stack_weights(const cp_view *view);
 const char *cp_setting_value(const cp_setting *settings, size_t count, const char *name);
 // Leaves `value` alone when the setting is absent.
 cprof_status cp_setting_switch(const cp_setting *settings, size_t count, const char *name, bool *value);
+// Wall time when the setting is absent.
+cprof_status cp_setting_weight(const cp_setting *settings, size_t count, cp_weight *weight);
+// A whole number. Leaves `value` alone when `text` is NULL.
+cprof_status cp_parse_count(const char *name, const char *text, uint64_t least, uint64_t *value);
+
+// Loops over the samples of the shown threads. `break` leaves only one thread's.
+#define CP_EACH_SHOWN_SAMPLE(profile, sample)                                                                          \
+    for (size_t thread_ = 0; thread_ < (profile)->threads.count; thread_++)                                            \
+        if ((profile)->threads.items[thread_].sample_count &&                                                          \
+            cp_thread_shown(profile, &(profile)->threads.items[thread_]))                                              \
+            for (const cp_profile_sample *(sample) =                                                                   \
+                     (profile)->samples.items + (profile)->threads.items[thread_].first_sample,                        \
+                                         *end_ = (sample) + (profile)->threads.items[thread_].sample_count;            \
+                 (sample) < end_; (sample)++)

@@ -1,0 +1,103 @@
+// Decides which function and line the default report holds responsible for each stack.
+#include "profile/shown.h"
+#include "profile/summary.h"
+#include "profile/text.h"
+
+typedef struct {
+    bool scripted; // some frame so far is a script's
+    bool owned;    // own_frame is the user's
+    bool entered;  // the function is the entry to native library code
+} context;
+
+static void charge_frame(const cprof_profile *profile, uint32_t frame, cp_charge *charge, context *state) {
+    uint32_t index = profile->frames.items[frame].function;
+    const cp_profile_function *function = &profile->functions.items[index];
+    bool own = !(function->flags & CP_FUNCTION_LIBRARY), script = cp_is_script(function);
+    if (script ? own || !state->owned : own && !state->scripted) {
+        charge->own_frame = frame;
+        state->owned = own && script;
+    }
+    state->scripted |= script;
+    if (function->kind != CP_FRAME_NATIVE || (own && !state->scripted)) {
+        charge->function = index;
+        state->entered = false;
+    } else if (function->flags & CP_FUNCTION_SCRIPT_CALLED) {
+        charge->function = index;
+        state->entered = true;
+    } else if (!state->entered &&
+               !(state->scripted && cp_is_c_runtime(profile, function) && cp_is_unnamed(profile, function))) {
+        // A nameless piece of the C library that the interpreter called says less than the script's function does.
+        charge->function = index;
+        state->entered = true;
+    }
+}
+
+cp_charge *cp_charge_stacks(const cprof_profile *profile) {
+    cp_charge *charges = calloc(profile->stacks.count, sizeof *charges);
+    context *states = calloc(profile->stacks.count, sizeof *states);
+    if (!charges || !states) return free(charges), free(states), NULL;
+    charges[0] = (cp_charge){CP_NONE, CP_NONE};
+    for (size_t i = 1; i < profile->stacks.count; i++) {
+        const cp_profile_stack *stack = &profile->stacks.items[i];
+        charges[i] = charges[stack->parent];
+        states[i] = states[stack->parent];
+        charge_frame(profile, stack->frame, &charges[i], &states[i]);
+    }
+    free(states);
+    return charges;
+}
+
+void cp_add_place(cp_bytes *out, const cprof_profile *profile, uint32_t frame) {
+    if (frame == CP_NONE) return;
+    const cp_profile_function *function = cp_frame_function(profile, frame);
+    uint32_t line = profile->frames.items[frame].line;
+    cp_bytes_printf(out, "%s",
+                    cp_is_script(function) ? cp_short_path(cp_profile_string(profile, function->file))
+                                           : cp_profile_string(profile, function->name));
+    if (line) cp_bytes_printf(out, ":%u", line);
+}
+
+void cp_add_function(cp_bytes *out, const cprof_profile *profile, uint32_t index) {
+    const cp_profile_function *function = &profile->functions.items[index];
+    cp_bytes_printf(out, "%s", cp_profile_string(profile, function->name));
+    if (cp_is_script(function) && function->flags & CP_FUNCTION_LIBRARY && function->file)
+        cp_bytes_printf(out, " (%s)", cp_short_path(cp_profile_string(profile, function->file)));
+}
+
+// Counts the waiting threads in each slice of the process's time, and shares that among the holders in the slice.
+static bool blame_in_process(const cprof_profile *profile, const cp_charge *charges, const cp_profile_sample *samples,
+                             size_t count, double *blame) {
+    const cp_profile_process *process = &profile->processes.items[profile->threads.items[samples->thread].process];
+    uint64_t width = CP_MAX((process->end - process->start) / count + 1, profile->interval);
+    size_t slices = (process->end - process->start) / width + 2;
+    int64_t *waiters = NULL;
+    for (const cp_profile_sample *sample = samples; sample < samples + count; sample++) {
+        const cp_profile_thread *thread = &profile->threads.items[sample->thread];
+        if (sample->gil != CP_GIL_WAITING || !cp_thread_shown(profile, thread)) continue;
+        if (!waiters && !(waiters = calloc(slices, sizeof *waiters))) return false;
+        size_t last = (sample->time - process->start) / width;
+        waiters[CP_MIN((cp_sample_start(thread, sample) - process->start) / width + 1, last)]++;
+        waiters[last + 1]--;
+    }
+    if (!waiters) return true;
+    for (size_t i = 1; i < slices; i++) waiters[i] += waiters[i - 1];
+    for (const cp_profile_sample *sample = samples; sample < samples + count; sample++)
+        if (sample->gil == CP_GIL_HOLDING)
+            blame[charges[sample->stack].function] +=
+                (double)sample->wall * (double)waiters[(sample->time - process->start) / width];
+    free(waiters);
+    return true;
+}
+
+bool cp_blame_gil_waits(const cprof_profile *profile, const cp_charge *charges, double *blame) {
+    size_t first = 0, count = 0;
+    for (size_t i = 0; i < profile->threads.count; i++) {
+        const cp_profile_thread *thread = &profile->threads.items[i];
+        count += thread->sample_count;
+        if (!count || (i + 1 < profile->threads.count && thread[1].process == thread->process)) continue;
+        if (!blame_in_process(profile, charges, profile->samples.items + first, count, blame)) return false;
+        first += count;
+        count = 0;
+    }
+    return true;
+}

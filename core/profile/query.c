@@ -1,0 +1,94 @@
+#include "base/error.h"
+#include "profile/queries.h"
+#include "profile/text.h"
+
+cprof_status cp_question_open(cp_question *question, const cprof_profile *profile, const cp_setting *settings,
+                              size_t count, const char *own, uint64_t default_rows) {
+    *question = (cp_question){.settings = settings, .count = count, .rows = default_rows};
+    CP_TRY(cp_parse_count("n", cp_setting_value(settings, count, "n"), 0, &question->rows));
+    if (!question->rows) question->rows = UINT64_MAX;
+    CP_TRY(cp_setting_key(settings, count, &question->by));
+    return cp_view_open(&question->view, profile, settings, count, own);
+}
+
+static cprof_status query_top(const cp_question *question, cp_table *table) {
+    *table = CP_TABLE("top", CP_GROUP_COLUMNS, {"self", CP_VALUE_DURATION},
+                      {"self_share", CP_VALUE_SHARE, .heading = "%"}, {"total", CP_VALUE_DURATION},
+                      {"total_share", CP_VALUE_SHARE, .heading = "%"}, {"samples", CP_VALUE_INTEGER, .heading = ""});
+    cp_name_group_columns(table, question->by);
+    int by_total = false;
+    const char *sort = cp_question_setting(question, "sort");
+    if (sort) CP_TRY(cp_parse_choice("sort", sort, "self|total", &by_total));
+    cp_ranking ranking = {question->by};
+    cprof_status status = cp_rank(&question->view, &ranking);
+    cp_ranking_sort(&ranking, by_total);
+    for (size_t i = 0; i < ranking.groups.count && table->row_count < question->rows; i++) {
+        const cp_group *group = &ranking.groups.items[i];
+        if (!group->total) continue;
+        CP_TABLE_ADD(table, CP_GROUP_VALUES(group), cp_duration(group->self), cp_share(group->self, ranking.total),
+                     cp_duration(group->total), cp_share(group->total, ranking.total),
+                     cp_value_if(question->by != CP_BY_MARKER, cp_integer(group->samples)));
+    }
+    cp_caption_total(table, &question->view, ranking.total);
+    cp_ranking_free(&ranking);
+    return status;
+}
+
+static bool ends_with_part(const char *pattern, const char *name) {
+    for (const char *at = name; (at = strpbrk(at, ".:"));)
+        if (cp_name_matches(pattern, ++at)) return true;
+    size_t size = strlen(pattern);
+    const char *found = strstr(name, pattern); // C++ names go on with their parameters
+    return found && found[size] == '(' && (found == name || found[-1] == ':');
+}
+
+cprof_status cp_find_functions(const cprof_profile *profile, const char *pattern, bool **named) {
+    bool failed = false, found = false;
+    bool *shown = *named = cp_zeroed(&failed, profile->functions.count, sizeof(bool));
+    if (!shown) return cp_out_of_memory();
+    for (size_t i = 1; i < profile->stacks.count; i++)
+        shown[profile->frames.items[profile->stacks.items[i].frame].function] = true;
+    for (size_t i = 0; i < profile->functions.count; i++)
+        found |= shown[i] && cp_name_matches(pattern, cp_profile_string(profile, profile->functions.items[i].name));
+    bool in_full = found;
+    for (size_t i = 0; i < profile->functions.count; i++) {
+        const char *name = cp_profile_string(profile, profile->functions.items[i].name);
+        shown[i] = shown[i] && (in_full ? cp_name_matches(pattern, name) : ends_with_part(pattern, name));
+        found |= shown[i];
+    }
+    return found ? CPROF_OK : cp_fail(CPROF_ERROR_ARGUMENT, "no function in the profile is named '%s'", pattern);
+}
+
+const char *const cp_query_names[] = {"top",        "tree",       "callers",    "callees",    "source",
+                                      "span_stats", "page_stats", "flow_stats", "vs_typical", NULL};
+
+// In the order of those names.
+static const struct {
+    cprof_status (*answer)(const cp_question *question, cp_table *table);
+    const char *settings;
+    uint64_t rows;
+} queries[] = {
+    {query_top, "n|by|sort", 20},
+    {cp_query_tree, "n|min_percent|depth|keep_recursion", 0},
+    {cp_query_callers, "n|function", 20},
+    {cp_query_callees, "n|function", 20},
+    {cp_query_source, "n|function|file", 0},
+    {cp_query_span_stats, "n", 0},
+    {cp_query_page_stats, "n", 0},
+    {cp_query_flow_stats, "n", 0},
+};
+
+cprof_status cp_query(const cprof_profile *profile, const char *query, const cp_setting *settings, size_t count,
+                      cp_table *table) {
+    *table = (cp_table){0};
+    if (!strcmp(query, "vs_typical"))
+        return cp_table_finish(table, cp_query_vs_typical(profile, settings, count, table));
+    size_t i = 0;
+    while (i < CP_COUNT(queries) && strcmp(query, cp_query_names[i]) != 0) i++;
+    if (i == CP_COUNT(queries)) return cp_fail(CPROF_ERROR_ARGUMENT, "unknown query '%s'", query);
+    cp_question question;
+    CP_TRY(cp_question_open(&question, profile, settings, count, queries[i].settings, queries[i].rows));
+    cprof_status status = queries[i].answer(&question, table);
+    cp_view_close(&question.view);
+    return cp_table_finish(table, status);
+}

@@ -1,0 +1,133 @@
+// Source lines beside their time. The text comes from the files as they are now.
+#include "base/error.h"
+#include "base/output.h"
+#include "profile/queries.h"
+#include "profile/shown.h"
+#include "profile/text.h"
+
+#include <sys/stat.h>
+
+enum { CONTEXT = 2, MOST_LEADING = 40, LARGEST_FILE = 16 << 20 };
+
+typedef struct {
+    cp_string file;
+    uint32_t line;
+    uint32_t from; // show the lines from here
+} wanted_line;
+typedef CP_ARRAY(wanted_line) wanted_lines;
+
+static bool is_that_file(const char *pattern, const char *path) {
+    for (const char *at = path; at; at = strchr(at, '/') ? strchr(at, '/') + 1 : NULL)
+        if (cp_name_matches(pattern, at)) return true;
+    return false;
+}
+
+// With neither a function nor a file, all of the user's own code. `function` may also name a file.
+static cprof_status choose_functions(const cp_question *question, bool **chosen, bool *whole) {
+    const cprof_profile *profile = question->view.profile;
+    const char *function = cp_question_setting(question, "function"), *file = cp_question_setting(question, "file");
+    *chosen = NULL;
+    *whole = function && cp_find_functions(profile, function, chosen) == CPROF_OK;
+    if (!*chosen && !(*chosen = calloc(profile->functions.count + 1, sizeof(bool)))) return cp_out_of_memory();
+    bool any = false;
+    for (size_t i = 0; i < profile->functions.count; i++) {
+        const cp_profile_function *row = &profile->functions.items[i];
+        const char *path = cp_profile_string(profile, row->file);
+        bool named = *whole ? (*chosen)[i] : !function || is_that_file(function, path);
+        bool in_file = file ? is_that_file(file, path) : function || !(row->flags & CP_FUNCTION_LIBRARY);
+        any |= (*chosen)[i] = named && in_file && cp_is_script(row);
+    }
+    if (any || (!function && !file)) return CPROF_OK;
+    return cp_fail(CPROF_ERROR_ARGUMENT, "the profile has no Python or Lua function or file named '%s'",
+                   function ? function : file);
+}
+
+static int in_file_order(const void *left, const void *right) {
+    const wanted_line *a = left, *b = right;
+    if (a->file != b->file) return cp_compare(a->file, b->file);
+    return a->line != b->line ? cp_compare(a->line, b->line) : cp_compare(a->from, b->from);
+}
+
+typedef struct {
+    cp_bytes content;
+    cp_reader rest;
+    uint64_t line; // the next in `rest`
+} source_file;
+
+static void open_source(source_file *source, const char *path) {
+    struct stat status;
+    cp_bytes_free(&source->content);
+    if (stat(path, &status) != 0 || !S_ISREG(status.st_mode) || !status.st_size || status.st_size > LARGEST_FILE ||
+        cp_read_file(path, &source->content) != CPROF_OK)
+        source->content.size = 0;
+    source->rest = cp_reader_of(cp_bytes_view(&source->content));
+    source->line = 1;
+}
+
+// Lines are asked for in order. False past the end.
+static bool read_line(source_file *source, uint64_t line, cp_bytes *text) {
+    text->size = 0;
+    while (source->line <= line) {
+        size_t left = cp_reader_left(&source->rest);
+        if (!left) return false;
+        const uint8_t *end = memchr(source->rest.at, '\n', left);
+        cp_text read = cp_reader_take(&source->rest, end ? (size_t)(end - source->rest.at) + 1 : left);
+        while (read.size && strchr("\r\n", read.data[read.size - 1])) read.size--;
+        if (source->line++ == line) cp_add_as_utf8(text, read);
+    }
+    return true;
+}
+
+static void add_rows(const cp_question *question, const wanted_lines *lines, cp_ranking *ranking, cp_table *table) {
+    source_file source = {0};
+    cp_bytes text = {0};
+    uint64_t next = 0;
+    for (size_t i = 0; i < lines->count; i++) {
+        const wanted_line *wanted = &lines->items[i], *following = i + 1 < lines->count ? wanted + 1 : NULL;
+        const char *path = cp_profile_string(question->view.profile, wanted->file);
+        if (!i || wanted[-1].file != wanted->file) open_source(&source, path), next = 0;
+        uint64_t last = (uint64_t)wanted->line + CONTEXT;
+        if (following && following->file == wanted->file)
+            last = CP_MIN(last, CP_MAX(following->line - 1, wanted->line));
+        for (next = CP_MAX(next, wanted->from); next <= last && table->row_count < question->rows; next++) {
+            bool readable = read_line(&source, next, &text);
+            uint32_t index = cp_ranking_group(ranking, (cp_group){.name = "", .file = path, .line = next});
+            cp_group sum = index == CP_NONE ? (cp_group){0} : ranking->groups.items[index];
+            if (!readable && !sum.total) continue;
+            CP_TABLE_ADD(table, cp_string_value(path), cp_integer(next), cp_duration(sum.self),
+                         cp_share(sum.self, ranking->total), cp_duration(sum.total),
+                         cp_share(sum.total, ranking->total),
+                         cp_value_if(readable, (cp_value){CP_VALUE_TEXT, .text = cp_bytes_view(&text)}));
+        }
+    }
+    table->failed |= text.failed || ranking->failed;
+    cp_bytes_free(&text);
+    cp_bytes_free(&source.content);
+}
+
+cprof_status cp_query_source(const cp_question *question, cp_table *table) {
+    *table = CP_TABLE("source", {"file", CP_VALUE_TEXT}, {"line", CP_VALUE_INTEGER}, {"self", CP_VALUE_DURATION},
+                      {"self_share", CP_VALUE_SHARE, .heading = "%"}, {"total", CP_VALUE_DURATION},
+                      {"total_share", CP_VALUE_SHARE, .heading = "%"}, {"source", CP_VALUE_TEXT});
+    const cprof_profile *profile = question->view.profile;
+    bool *chosen, whole;
+    cp_ranking ranking = {CP_BY_LINE};
+    wanted_lines lines = {0};
+    cprof_status status = choose_functions(question, &chosen, &whole);
+    if (status == CPROF_OK) status = cp_rank(&question->view, &ranking);
+    for (uint32_t i = 0; status == CPROF_OK && i < profile->frames.count; i++) {
+        const cp_profile_frame *frame = &profile->frames.items[i];
+        if (!chosen[frame->function] || !frame->line || ranking.frame_groups[i] == CP_NONE) continue;
+        const cp_profile_function *function = &profile->functions.items[frame->function];
+        uint32_t before = whole ? CP_MIN(frame->line - function->first_line, MOST_LEADING) : CONTEXT;
+        CP_ADD(table, &lines,
+               (wanted_line){function->file, frame->line, frame->line - CP_MIN(before, frame->line - 1)});
+    }
+    CP_SORT(&lines, in_file_order);
+    add_rows(question, &lines, &ranking, table);
+    cp_caption_total(table, &question->view, ranking.total);
+    free(lines.items);
+    free(chosen);
+    cp_ranking_free(&ranking);
+    return status;
+}

@@ -1,0 +1,291 @@
+// The tables of the default report.
+#include "profile/summary.h"
+
+#include "base/error.h"
+#include "profile/shown.h"
+#include "profile/text.h"
+
+enum { OTHER_ROWS = 5, HOT_PATH_STEPS = 7 };
+// Waits that are no function's, in place of one.
+static const uint32_t gil_wait = CP_NONE, no_cpu_wait = CP_NONE - 1;
+
+// Time by function and the user's line.
+typedef struct {
+    cp_charge charge;
+    uint64_t time, longest, count; // the count is of threads for waits, and otherwise of times or places
+    uint32_t last_thread;
+} entry;
+
+typedef struct {
+    CP_ARRAY(entry) entries;
+    cp_map keys;
+    bool failed;
+} tally;
+
+static void add_time(tally *sums, cp_charge charge, uint64_t time, uint32_t thread) {
+    uint64_t key = (uint64_t)charge.function << 32 | charge.own_frame;
+    uint32_t index = cp_number_for(&sums->failed, &sums->keys, key, sums->entries.count);
+    if (index == sums->entries.count) CP_ADD(sums, &sums->entries, (entry){charge, .last_thread = CP_NONE});
+    if (sums->failed) return;
+    entry *row = &sums->entries.items[index];
+    row->time += time;
+    row->longest = CP_MAX(row->longest, time);
+    row->count += thread == CP_NONE || thread != row->last_thread;
+    row->last_thread = thread;
+}
+
+static int longest_first(const void *left, const void *right) {
+    const entry *a = left, *b = right;
+    if (a->time != b->time) return cp_compare(b->time, a->time);
+    int order = cp_compare(a->charge.function, b->charge.function);
+    return order ? order : cp_compare(a->charge.own_frame, b->charge.own_frame);
+}
+
+static void free_tally(tally *sums, cp_table *table) {
+    table->failed |= sums->failed;
+    free(sums->entries.items);
+    cp_map_free(&sums->keys);
+}
+
+static cp_value text_of(cp_table *table, const cp_bytes *text) {
+    table->failed |= text->failed;
+    return cp_value_if(text->size, (cp_value){CP_VALUE_TEXT, .text = cp_bytes_view(text)});
+}
+
+// ---- The first table
+
+static void add_top_row(const cprof_profile *profile, const entry *row, const tally *lines, const cp_group *group,
+                        uint64_t total, cp_table *table) {
+    cp_bytes name = {0}, place = {0};
+    cp_add_function(&name, profile, row->charge.function);
+    if (group->nested > group->total / 4) cp_bytes_printf(&name, " (recursive)");
+    const entry *line = lines->entries.items;
+    while (line->charge.function != row->charge.function) line++;
+    uint32_t frame = line->charge.own_frame;
+    bool itself = frame != CP_NONE && profile->frames.items[frame].function == row->charge.function;
+    if (!itself || profile->frames.items[frame].line) cp_add_place(&place, profile, frame);
+    if (place.size && !itself && line->time < row->time / 4 * 3)
+        cp_bytes_printf(&place, " (%s of it)", cp_share_label((double)line->time / (double)row->time).text);
+    CP_TABLE_ADD(table, cp_duration(row->time), cp_share(row->time, total), cp_share(group->total, total),
+                 text_of(table, &name), text_of(table, &place));
+    cp_bytes_free(&name);
+    cp_bytes_free(&place);
+}
+
+static cprof_status rank_top(const cp_question *question, const cp_charge *charges, cp_summary *summary) {
+    static const char *const headings[] = {"Wall", "CPU", "GIL", "Wait"};
+    const cprof_profile *profile = question->view.profile;
+    cp_table *table = &summary->tables[CP_SUMMARY_TOP];
+    *table =
+        CP_TABLE("top", {"self", CP_VALUE_DURATION, .heading = headings[question->view.weight]},
+                 {"self_share", CP_VALUE_SHARE, .heading = "self"}, {"total_share", CP_VALUE_SHARE, .heading = "total"},
+                 {"name", CP_VALUE_TEXT, .heading = "function"}, {"your_line", CP_VALUE_TEXT, .heading = "your line"});
+    cp_ranking ranking = {CP_BY_FUNCTION};
+    cprof_status status = cp_rank(&question->view, &ranking);
+    uint64_t *weights = cp_view_stack_weights(&question->view);
+    uint32_t *groups = cp_zeroed(&table->failed, profile->functions.count, sizeof *groups);
+    bool *importing = cp_zeroed(&table->failed, profile->stacks.count, sizeof *importing);
+    table->failed |= !weights || status != CPROF_OK;
+    tally functions = {0}, lines = {0};
+    for (size_t i = 1; i < profile->stacks.count && !table->failed; i++) {
+        const cp_profile_stack *stack = &profile->stacks.items[i];
+        if (ranking.frame_groups[stack->frame] != CP_NONE)
+            groups[profile->frames.items[stack->frame].function] = ranking.frame_groups[stack->frame];
+        importing[i] =
+            importing[stack->parent] || cp_is_import_machinery(profile, cp_frame_function(profile, stack->frame));
+        if (!weights[i]) continue;
+        if (importing[i]) summary->import_time += weights[i];
+        add_time(&functions, (cp_charge){charges[i].function, CP_NONE}, weights[i], CP_NONE);
+        add_time(&lines, charges[i], weights[i], CP_NONE);
+    }
+    summary->total = ranking.total;
+    CP_SORT(&functions.entries, longest_first);
+    CP_SORT(&lines.entries, longest_first);
+    bool all = cp_question_setting(question, "n");
+    for (size_t i = 0; i < CP_MIN(functions.entries.count, question->rows) && !lines.failed; i++) {
+        const entry *row = &functions.entries.items[i];
+        if (!all && i >= 3 && row->time < ranking.total / 200) break;
+        add_top_row(profile, row, &lines, &ranking.groups.items[groups[row->charge.function]], ranking.total, table);
+    }
+    free_tally(&functions, table);
+    free_tally(&lines, table);
+    free(importing);
+    free(groups);
+    free(weights);
+    cp_ranking_free(&ranking);
+    return status;
+}
+
+// ---- The hot path
+
+// The way down through the heaviest calls. Of a run of library frames only the first is a step, and the very last.
+static cprof_status find_hot_path(const cp_view *view, cp_bytes *path) {
+    const cprof_profile *profile = view->profile;
+    cp_call_tree tree;
+    cprof_status status = cp_build_call_tree(view, false, &tree);
+    uint32_t steps[64];
+    size_t count = 0;
+    bool in_library = false, scripted = false, provisional = false;
+    for (uint32_t at = status == CPROF_OK ? tree.items->child : 0; at && count < CP_COUNT(steps);
+         at = tree.items[at].child) {
+        const cp_call_node *node = &tree.items[at];
+        const cp_profile_function *function = &profile->functions.items[node->function];
+        if (node->total < tree.items[node->parent].self || node->total < tree.items->total / 20) break;
+        bool library = function->flags & CP_FUNCTION_LIBRARY, repeated = false;
+        bool entry_to_native =
+            function->kind == CP_FRAME_NATIVE &&
+            (function->flags & CP_FUNCTION_SCRIPT_CALLED || !count ||
+             profile->functions.items[steps[count - 1]].kind != CP_FRAME_NATIVE || (!scripted && !in_library));
+        scripted |= cp_is_script(function);
+        for (size_t i = 0; i < count; i++) repeated |= steps[i] == node->function;
+        if (repeated || cp_is_import_machinery(profile, function) ||
+            (function->kind == CP_FRAME_NATIVE && !entry_to_native && (scripted || library)))
+            continue;
+        if (provisional) count--;
+        provisional = library && (in_library || !count);
+        in_library = library;
+        steps[count++] = node->function;
+    }
+    for (size_t i = 0; count > 1 && i < count; i++) {
+        if (i == 2 && count > HOT_PATH_STEPS) cp_bytes_printf(path, " > ..."), i = count - (HOT_PATH_STEPS - 3);
+        const cp_profile_function *function = &profile->functions.items[steps[i]];
+        const char *name = cp_profile_string(profile, function->name);
+        if (!strcmp(name, "<module>") || !strcmp(name, "main chunk"))
+            name = cp_short_path(cp_profile_string(profile, function->file));
+        cp_bytes_printf(path, i ? " > " : "");
+        cp_add_printable(path, cp_text_of(name), 40);
+    }
+    free(tree.items);
+    return path->failed ? cp_out_of_memory() : status;
+}
+
+// ---- Waiting
+
+static void add_gil_holders(const cprof_profile *profile, const cp_charge *charges, cp_bytes *name) {
+    double *blame = calloc(profile->functions.count, sizeof *blame), total = 0;
+    if (!blame || !cp_blame_gil_waits(profile, charges, blame)) name->failed = true;
+    for (size_t i = 0; blame && i < profile->functions.count; i++) total += blame[i];
+    cp_bytes_printf(name, "GIL");
+    for (int named = 0; named < 2 && total > 0; named++) {
+        size_t most = 0;
+        for (size_t i = 1; i < profile->functions.count; i++)
+            if (blame[i] > blame[most]) most = i;
+        if (named && blame[most] < total / 5) break;
+        cp_bytes_printf(name, "%s%s", named ? " and " : ", held by ",
+                        cp_profile_string(profile, profile->functions.items[most].name));
+        if (blame[most] < total * 0.8) cp_bytes_printf(name, " (%s)", cp_share_label(blame[most] / total).text);
+        blame[most] = 0;
+    }
+    free(blame);
+}
+
+static void list_waits(const cp_question *question, const cp_charge *charges, tally *waits, bool tasks,
+                       cp_table *table) {
+    const cprof_profile *profile = question->view.profile;
+    *table =
+        CP_TABLE(tasks ? "awaiting" : "waiting", {"time", CP_VALUE_DURATION, .heading = tasks ? "Awaiting" : "Waiting"},
+                 {"threads", CP_VALUE_INTEGER, .heading = ""},
+                 {"name", CP_VALUE_TEXT, .heading = tasks ? "in (summed over tasks)" : "in"},
+                 {"your_line", CP_VALUE_TEXT, .heading = "your line"});
+    CP_SORT(&waits->entries, longest_first);
+    uint64_t most = cp_question_setting(question, "n") ? question->rows : OTHER_ROWS;
+    uint64_t least = CP_MIN(profile->end - profile->start, profile->stats.wall) / 100;
+    for (size_t i = 0; i < waits->entries.count && table->row_count < most; i++) {
+        const entry *row = &waits->entries.items[i];
+        if (row->time < (row->charge.function == no_cpu_wait ? 5 * least : least)) continue;
+        cp_bytes name = {0}, place = {0};
+        if (row->charge.function == gil_wait)
+            add_gil_holders(profile, charges, &name);
+        else if (row->charge.function == no_cpu_wait)
+            cp_bytes_printf(&name, "[no CPU free, or waits between samples]");
+        else
+            cp_add_function(&name, profile, row->charge.function);
+        if (row->count > 1 && !tasks) cp_bytes_printf(&name, ", %s threads", cp_count_label(row->count).text);
+        cp_add_place(&place, profile, row->charge.own_frame);
+        CP_TABLE_ADD(table, cp_duration(row->time), cp_value_if(!tasks, cp_integer(row->count)), text_of(table, &name),
+                     text_of(table, &place));
+        cp_bytes_free(&name);
+        cp_bytes_free(&place);
+    }
+    free_tally(waits, table);
+}
+
+// What a task awaits is the call that the user's code made, and not the machinery under it.
+static cp_charge charge_task(const cprof_profile *profile, const cp_charge *charges, uint32_t stack) {
+    cp_charge charge = charges[stack];
+    for (const cp_profile_stack *at = &profile->stacks.items[stack]; at->depth && at->frame != charge.own_frame;
+         at = &profile->stacks.items[at->parent])
+        charge.function = profile->frames.items[at->frame].function;
+    return charge;
+}
+
+static void rank_waits(const cp_question *question, const cp_charge *charges, cp_summary *summary) {
+    const cprof_profile *profile = question->view.profile;
+    tally waits = {0}, awaits = {0};
+    bool any_task = false;
+    for (size_t i = 0; i < profile->threads.count; i++)
+        any_task |= profile->threads.items[i].flags & CP_THREAD_TASK && profile->threads.items[i].sample_count;
+    CP_EACH_SHOWN_SAMPLE(profile, sample) {
+        uint32_t flags = profile->threads.items[sample->thread].flags;
+        uint64_t time = cp_sample_weight(sample, CP_WEIGHT_WAIT);
+        cp_charge charge = charges[sample->stack];
+        if (!time || (flags & CP_THREAD_NO_CPU_CLOCK && sample->state != CP_STATE_WAITING)) continue;
+        if (flags & CP_THREAD_TASK)
+            add_time(&awaits, charge_task(profile, charges, sample->stack), time, sample->thread);
+        else if (sample->gil == CP_GIL_WAITING || sample->state == CP_STATE_RUNNING)
+            add_time(&waits, (cp_charge){sample->gil == CP_GIL_WAITING ? gil_wait : no_cpu_wait, CP_NONE}, time,
+                     sample->thread);
+        else if (!any_task || strcmp(cp_profile_string(profile, profile->functions.items[charge.function].name),
+                                     "[idle event loop]") != 0)
+            add_time(&waits, charge, time, sample->thread);
+    }
+    list_waits(question, charges, &waits, false, &summary->tables[CP_SUMMARY_WAITING]);
+    list_waits(question, charges, &awaits, true, &summary->tables[CP_SUMMARY_AWAITING]);
+}
+
+static void rank_blocked_loops(const cprof_profile *profile, const cp_charge *charges, cp_table *table) {
+    *table = CP_TABLE("blocked_event_loop", {"time", CP_VALUE_DURATION, .heading = "Blocked"},
+                      {"longest", CP_VALUE_DURATION}, {"count", CP_VALUE_INTEGER, .heading = "times"},
+                      {"name", CP_VALUE_TEXT, .heading = "the event loop, in"},
+                      {"your_line", CP_VALUE_TEXT, .heading = "your line"});
+    tally blocks = {0};
+    for (size_t i = 0; i < profile->markers.count; i++) {
+        const cp_profile_marker *marker = &profile->markers.items[i];
+        if (marker->stack && !strcmp(cp_profile_string(profile, marker->name), "blocked event loop"))
+            add_time(&blocks, charges[marker->stack], marker->end - marker->start, CP_NONE);
+    }
+    CP_SORT(&blocks.entries, longest_first);
+    for (size_t i = 0; i < CP_MIN(blocks.entries.count, 3); i++) {
+        const entry *row = &blocks.entries.items[i];
+        cp_bytes name = {0}, place = {0};
+        cp_add_function(&name, profile, row->charge.function);
+        uint32_t frame = row->charge.own_frame,
+                 caller = frame == CP_NONE ? CP_NONE : profile->frames.items[frame].function;
+        if (caller != CP_NONE && caller != row->charge.function)
+            cp_bytes_printf(&name, ", from %s", cp_profile_string(profile, profile->functions.items[caller].name));
+        cp_add_place(&place, profile, frame);
+        CP_TABLE_ADD(table, cp_duration(row->time), cp_duration(row->longest), cp_integer(row->count),
+                     text_of(table, &name), text_of(table, &place));
+        cp_bytes_free(&name);
+        cp_bytes_free(&place);
+    }
+    free_tally(&blocks, table);
+}
+
+cprof_status cp_summarize(const cp_question *question, cp_summary *summary) {
+    *summary = (cp_summary){0};
+    cp_charge *charges = cp_charge_stacks(question->view.profile);
+    if (!charges) return cp_out_of_memory();
+    cprof_status status = rank_top(question, charges, summary);
+    if (status == CPROF_OK) status = find_hot_path(&question->view, &summary->hot_path);
+    rank_waits(question, charges, summary);
+    rank_blocked_loops(question->view.profile, charges, &summary->tables[CP_SUMMARY_BLOCKED]);
+    free(charges);
+    for (size_t i = 0; i < CP_SUMMARY_TABLES; i++) status = cp_table_finish(&summary->tables[i], status);
+    return status;
+}
+
+void cp_summary_free(cp_summary *summary) {
+    for (size_t i = 0; i < CP_SUMMARY_TABLES; i++) cp_table_free(&summary->tables[i]);
+    cp_bytes_free(&summary->hot_path);
+}

@@ -1,0 +1,81 @@
+#include "profile/view.h"
+
+#include "base/error.h"
+#include "profile/filter.h"
+
+#include <stdio.h>
+
+const char *cp_setting_value(const cp_setting *settings, size_t count, const char *name) {
+    while (count--)
+        if (settings[count].value && strcmp(settings[count].name, name) == 0) return settings[count].value;
+    return NULL;
+}
+
+cprof_status cp_setting_switch(const cp_setting *settings, size_t count, const char *name, bool *value) {
+    const char *text = cp_setting_value(settings, count, name);
+    return text ? cp_parse_bool(name, text, value) : CPROF_OK;
+}
+
+cprof_status cp_parse_count(const char *name, const char *text, uint64_t least, uint64_t *value) {
+    double number;
+    if (!text) return CPROF_OK;
+    if (cp_parse_number(name, text, (double)least, 0x1p63, &number) != CPROF_OK || number != (double)(uint64_t)number)
+        return cp_fail(CPROF_ERROR_ARGUMENT, "%s must be a whole number from %d up, not '%s'", name, (int)least, text);
+    *value = (uint64_t)number;
+    return CPROF_OK;
+}
+
+const char *cp_weight_name(cp_weight weight) {
+    static const char *const names[] = {"wall", "cpu", "gil", "wait"};
+    return names[weight];
+}
+
+cprof_status cp_setting_weight(const cp_setting *settings, size_t count, cp_weight *weight) {
+    const char *text = cp_setting_value(settings, count, "weight");
+    int choice = CP_WEIGHT_WALL;
+    if (text) CP_TRY(cp_parse_choice("weight", text, "wall|cpu|gil|wait", &choice));
+    *weight = (cp_weight)choice;
+    return CPROF_OK;
+}
+
+static cprof_status apply(const cp_filter *filter, const cprof_profile *profile, cprof_profile **filtered) {
+    cp_instances instances;
+    cprof_status status = cp_filter_instances(filter, profile, &instances);
+    if (status == CPROF_OK) status = cp_filter_apply(filter, profile, &instances, filtered);
+    free(instances.items);
+    return status;
+}
+
+cprof_status cp_profile_filter(const cprof_profile *profile, const cp_setting *settings, size_t count,
+                               cprof_profile **filtered) {
+    cp_filter filter;
+    *filtered = NULL;
+    CP_TRY(cp_filter_parse(&filter, profile, settings, count, ""));
+    return apply(&filter, profile, filtered);
+}
+
+cprof_status cp_view_open(cp_view *view, const cprof_profile *profile, const cp_setting *settings, size_t count,
+                          const char *own) {
+    *view = (cp_view){profile};
+    char others[256];
+    snprintf(others, sizeof others, "weight|%s", own ? own : "");
+    cp_filter filter;
+    CP_TRY(cp_filter_parse(&filter, profile, settings, count, others));
+    CP_TRY(cp_setting_weight(settings, count, &view->weight));
+    if (!filter.any) return CPROF_OK;
+    CP_TRY(apply(&filter, profile, &view->filtered));
+    view->profile = view->filtered;
+    return CPROF_OK;
+}
+
+void cp_view_close(cp_view *view) {
+    cprof_profile_destroy(view->filtered);
+    *view = (cp_view){0};
+}
+
+uint64_t *cp_view_stack_weights(const cp_view *view) {
+    uint64_t *weights = calloc(view->profile->stacks.count, sizeof *weights);
+    if (weights)
+        CP_EACH_SHOWN_SAMPLE(view->profile, sample) weights[sample->stack] += cp_sample_weight(sample, view->weight);
+    return weights;
+}
