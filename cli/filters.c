@@ -19,6 +19,7 @@ const cli_option cli_filter_options[] = {
     {"hide-native", 0, NULL, "hide native frames, but for the C functions that scripts called"},
     {"all-frames", 0, NULL, "also show the interpreters' plumbing and cprof's own frames"},
     {"fold", 0, "WHAT", "charge libraries, imports or libraries,imports to the frame that entered them"},
+    {"root", 0, "FUNCTION", "leave this function and its callers off the stacks"},
     {"idle", 0, NULL, "also show threads that stayed parked"},
     {0},
 };

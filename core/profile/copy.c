@@ -8,7 +8,7 @@ typedef struct {
     uint64_t shift;
     // For each row of the source, 1 + its index in the copy, or 0.
     uint32_t *strings, *frames, *stacks, *processes, *threads, *pages, *types;
-    bool *kept_markers;
+    bool *kept_markers, *rooted; // the second for each stack: it is below the root function
     uint64_t *flow_ids;
     CP_ARRAY(uint32_t) path;
 } copier;
@@ -42,8 +42,15 @@ static uint32_t copy_stack(copier *copy, uint32_t stack) {
         if (!CP_ADD(copy->builder, &copy->path, at)) return 0;
     while (copy->path.count) {
         uint32_t at = copy->path.items[--copy->path.count];
-        copy->stacks[at] = 1 + cp_build_stack(copy->builder, &copy->builder->profile->recorded_stacks,
-                                              copy->stacks[stacks[at].parent] - 1, copy_frame(copy, stacks[at].frame));
+        const char *root = copy->selection->root;
+        cp_string name = cp_frame_function(copy->source, stacks[at].frame)->name;
+        copy->rooted[at] = copy->rooted[stacks[at].parent];
+        if (root && !copy->rooted[at] && !strcmp(root, cp_profile_string(copy->source, name)))
+            copy->rooted[at] = true, copy->stacks[at] = 1;
+        else
+            copy->stacks[at] =
+                1 + cp_build_stack(copy->builder, &copy->builder->profile->recorded_stacks,
+                                   copy->stacks[stacks[at].parent] - 1, copy_frame(copy, stacks[at].frame));
     }
     return copy->stacks[stack] - 1;
 }
@@ -290,6 +297,7 @@ void cp_copy_profile(cp_builder *builder, const cprof_profile *source, const cp_
                    .pages = FOR_EACH(pages, uint32_t),
                    .types = FOR_EACH(marker_types, uint32_t),
                    .kept_markers = FOR_EACH(markers, bool),
+                   .rooted = FOR_EACH(recorded_stacks, bool),
                    .flow_ids = FOR_EACH(flows, uint64_t)};
     if (!builder->failed) {
         copy.stacks[0] = 1;
@@ -302,7 +310,7 @@ void cp_copy_profile(cp_builder *builder, const cprof_profile *source, const cp_
     cp_profile_stats *stats = &builder->profile->stats;
     if (builder->profile->processes.count) stats->own_cpu += source->stats.own_cpu;
     for (size_t kind = 0; kind < CP_LOSS_KINDS; kind++) stats->lost[kind] += source->stats.lost[kind];
-    void *arrays[] = {copy.strings, copy.frames, copy.stacks,       copy.processes, copy.threads,
-                      copy.pages,   copy.types,  copy.kept_markers, copy.flow_ids,  copy.path.items};
+    void *arrays[] = {copy.strings, copy.frames,       copy.stacks, copy.processes, copy.threads,   copy.pages,
+                      copy.types,   copy.kept_markers, copy.rooted, copy.flow_ids,  copy.path.items};
     for (size_t i = 0; i < CP_COUNT(arrays); i++) free(arrays[i]);
 }

@@ -54,6 +54,7 @@ static cprof_status parse_setting(cp_filter *filter, const cp_setting *setting) 
                         : !strcmp(name, "process") ? &filter->processes
                         : !strcmp(name, "within")  ? &filter->within
                         : !strcmp(name, "page")    ? &filter->page
+                        : !strcmp(name, "root")    ? &filter->root
                                                    : NULL;
     if (!text) return cp_fail(CPROF_ERROR_ARGUMENT, "unknown option '%s'", name);
     *text = value;
@@ -275,6 +276,7 @@ cprof_status cp_filter_apply(const cp_filter *filter, const cprof_profile *profi
     cprof_status status = select_threads(filter, profile, &selection);
     if (status == CPROF_OK) status = cp_builder_open(&builder);
     if (status != CPROF_OK) return free_selection(&selection), status;
+    selection.root = filter->root;
     if (filter->page) select_pages(&builder, profile, instances, &selection);
     if (filter->within) select_spans(&builder, instances, &selection);
 

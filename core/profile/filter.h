@@ -5,7 +5,7 @@
 enum { CP_MAX_CONDITIONS = 8 };
 
 typedef struct {
-    const char *threads, *processes, *within, *page;
+    const char *threads, *processes, *within, *page, *root;
     uint64_t from, to; // after the start
     uint64_t slowest, longer_than;
     const char *conditions[CP_MAX_CONDITIONS]; // FIELD=VALUE
@@ -42,6 +42,7 @@ typedef struct {
     uint64_t from, to;
     bool *processes, *threads; // NULL for all
     bool *pages;               // if not NULL, only what belongs to these
+    const char *root;          // if not NULL, stacks lose this function and its callers
     bool stretched;            // only what is in `stretches`, which are in order and do not overlap
     CP_ARRAY(cp_stretch) stretches;
 } cp_selection;

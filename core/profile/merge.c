@@ -2,6 +2,7 @@
 #include "base/error.h"
 #include "profile/filter.h"
 #include "profile/query.h"
+#include "profile/text.h"
 
 #include <stdio.h>
 
@@ -60,7 +61,7 @@ static void separate_processes(cp_builder *builder) {
 }
 
 static cprof_status join(const cprof_profile *const *profiles, size_t count, const int64_t *shifts, int64_t common,
-                         cprof_profile **merged) {
+                         const cp_setting *settings, size_t setting_count, cprof_profile **merged) {
     cp_builder builder;
     CP_TRY(cp_builder_open(&builder));
     cprof_profile *result = builder.profile;
@@ -89,6 +90,11 @@ static cprof_status join(const cprof_profile *const *profiles, size_t count, con
         cp_bytes_printf(&note, "merged from %zu profiles%s", count,
                         by_time_of_day ? ", lined up by the time of day, so only as well as their clocks agreed" : "");
     cp_build_line(&builder, true, &note);
+    for (size_t i = 0; i < setting_count; i++) {
+        if (!settings[i].value || !strcmp(settings[i].name, "offsets")) continue;
+        cp_bytes_printf(&note, "%s", settings[i].value);
+        cp_build_line(&builder, !strcmp(settings[i].name, "note"), &note);
+    }
     separate_processes(&builder);
     return cp_builder_finish(&builder, merged);
 }
@@ -98,13 +104,13 @@ cprof_status cp_profile_merge(const cprof_profile *const *profiles, size_t profi
     *merged = NULL;
     if (!profile_count) return cp_fail(CPROF_ERROR_ARGUMENT, "there are no profiles to merge");
     for (size_t i = 0; i < count; i++)
-        if (settings[i].value && strcmp(settings[i].name, "offsets") != 0)
+        if (settings[i].value && !cp_is_listed("offsets|problem|note", '|', settings[i].name))
             return cp_fail(CPROF_ERROR_ARGUMENT, "unknown option '%s'", settings[i].name);
     int64_t *shifts = calloc(profile_count, sizeof *shifts), common = 0;
     if (!shifts) return cp_out_of_memory();
     cprof_status status =
         find_shifts(profiles, profile_count, cp_setting_value(settings, count, "offsets"), shifts, &common);
-    if (status == CPROF_OK) status = join(profiles, profile_count, shifts, common, merged);
+    if (status == CPROF_OK) status = join(profiles, profile_count, shifts, common, settings, count, merged);
     free(shifts);
     return status;
 }

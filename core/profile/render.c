@@ -119,7 +119,7 @@ static void add_source_break(const layout *shape, size_t row, const cp_value *va
     if (row) cp_table_row(shape->table, row - 1, before);
     if (!row || !cp_text_equal(before[shape->file].text, values[shape->file].text)) {
         cp_add_printable(text, values[shape->file].text, WIDEST_LAST);
-        cp_bytes_printf(text, values[shape->source].type ? "\n" : " (cannot be read here)\n");
+        cp_bytes_printf(text, values[shape->source].type ? "\n" : " (missing, or changed since the recording)\n");
     } else if (before[shape->line].integer + 1 != values[shape->line].integer && values[shape->source].type) {
         cp_bytes_printf(text, "...\n");
     }

@@ -1,4 +1,6 @@
-// Source lines beside their time. The text comes from the files as they are now.
+// Source lines beside their time.
+#include "profile/source.h"
+
 #include "base/error.h"
 #include "base/output.h"
 #include "profile/queries.h"
@@ -54,12 +56,20 @@ typedef struct {
     uint64_t line; // the next in `rest`
 } source_file;
 
-static void open_source(source_file *source, const char *path) {
+bool cp_read_source(const cprof_profile *profile, cp_string file, cp_bytes *text) {
+    const char *path = cp_profile_string(profile, file);
+    uint64_t recorded = profile->unix_start ? profile->unix_start + (profile->end - profile->start) : UINT64_MAX;
     struct stat status;
-    cp_bytes_free(&source->content);
+    text->size = 0;
     if (stat(path, &status) != 0 || !S_ISREG(status.st_mode) || !status.st_size || status.st_size > LARGEST_FILE ||
-        cp_read_file(path, &source->content) != CPROF_OK)
-        source->content.size = 0;
+        (uint64_t)status.st_mtim.tv_sec * CP_SECOND + (uint64_t)status.st_mtim.tv_nsec > recorded ||
+        cp_read_file(path, text) != CPROF_OK)
+        text->size = 0;
+    return text->size > 0;
+}
+
+static void open_source(source_file *source, const cprof_profile *profile, cp_string file) {
+    cp_read_source(profile, file, &source->content);
     source->rest = cp_reader_of(cp_bytes_view(&source->content));
     source->line = 1;
 }
@@ -85,7 +95,7 @@ static void add_rows(const cp_question *question, const wanted_lines *lines, cp_
     for (size_t i = 0; i < lines->count; i++) {
         const wanted_line *wanted = &lines->items[i], *following = i + 1 < lines->count ? wanted + 1 : NULL;
         const char *path = cp_profile_string(question->view.profile, wanted->file);
-        if (!i || wanted[-1].file != wanted->file) open_source(&source, path), next = 0;
+        if (!i || wanted[-1].file != wanted->file) open_source(&source, question->view.profile, wanted->file), next = 0;
         uint64_t last = (uint64_t)wanted->line + CONTEXT;
         if (following && following->file == wanted->file)
             last = CP_MIN(last, CP_MAX(following->line - 1, wanted->line));
