@@ -17,6 +17,16 @@ static void on_thread_changed(void *recording, const cp_thread_info *thread) {
     FOR_EACH_TAP((cp_recording *)recording, tap) cp_tap_thread_changed(tap, thread);
 }
 
+static void on_marker(void *recording, const cp_thread_info *thread, uint8_t *entry) {
+    const cp_marker_head *head = (const cp_marker_head *)entry;
+    FOR_EACH_TAP((cp_recording *)recording, tap) {
+        if (head->flags & CP_MARKER_OPEN)
+            cp_tap_open_span(tap, thread, entry);
+        else
+            cp_tap_markers(tap, thread, (cp_text){(const char *)entry, head->size});
+    }
+}
+
 static void on_marker_stack(void *recording, const cp_thread_info *thread, uint64_t time, const cp_stack *stack) {
     FOR_EACH_TAP((cp_recording *)recording, tap) cp_tap_marker_stack(tap, thread, time, stack);
 }
@@ -135,8 +145,8 @@ cprof_status cp_recording_add_tap(cp_recording *recording, const cp_start *optio
     if (recording->tap_count == CP_MAX_TAPS)
         return cp_fail(CPROF_ERROR_STATE, "at most %d sessions can record a process at once", CP_MAX_TAPS);
     cp_recording_fence(recording);
-    cp_sink sink = {on_sample, on_thread_changed, on_marker_stack, on_frames_ending, on_dropped, on_problem,
-                    wake,      recording};
+    cp_sink sink = {on_sample,  on_thread_changed, on_marker, on_marker_stack, on_frames_ending,
+                    on_dropped, on_problem,        wake,      recording};
     if (!recording->sampler) CP_TRY(cp_sampler_create(&sink, &recording->sampler));
     *tap = cp_tap_open(options, channel, cp_sampler_own_cpu(recording->sampler));
     if (!*tap) return stop_if_unused(recording), cp_out_of_memory();

@@ -11,6 +11,8 @@ bool cp_thread_cpu_time(int64_t tid, uint64_t *cpu);
 
 // Of all threads, those that have ended too.
 uint64_t cp_process_cpu_time(void);
+// In bytes; 0 if unknown. `kept` is a descriptor to reuse, or -1; the caller closes it.
+uint64_t cp_process_resident(int *kept);
 
 typedef struct {
     int64_t tid;
@@ -54,6 +56,7 @@ void cp_thread_files_close(cp_thread_files *files);
 typedef struct {
     uintptr_t sp, pc;
     uintptr_t waits_on; // the first argument of its system call
+    bool polls;         // that call is the one in which event loops wait
 } cp_blocked_at;
 cp_thread_position cp_thread_locate(int64_t tid, cp_thread_files *files, cp_blocked_at *at);
 

@@ -71,7 +71,7 @@ bool cp_walk_add(cp_walk *walk, cp_script_frame frame) {
     return stack->depth < CP_DEPTH_LIMIT;
 }
 
-void cp_walk_restart(cp_walk *walk) { walk->capture->scripts[walk->capture->language].depth = 0; }
+size_t *cp_walk_depth(cp_walk *walk) { return &walk->capture->scripts[walk->capture->language].depth; }
 
 void cp_walk_name_thread(cp_walk *walk, cp_text name) {
     walk->capture->thread_name_size = CP_MIN(name.size, sizeof walk->capture->thread_name - 1);
@@ -99,8 +99,7 @@ static bool describe(cp_walk *walk, const cp_language *language, const cp_script
     return true;
 }
 
-static bool capture_language(cp_walk *walk, const cp_language *language, cp_script_stack *stack) {
-    if (!language->walk(walk)) return false;
+static bool identify_frames(cp_walk *walk, const cp_language *language, cp_script_stack *stack) {
     stack->count = cp_frames_straighten(stack->frames, sizeof *stack->frames, stack->depth);
     for (cp_script_frame *frame = stack->frames; frame < stack->frames + stack->count; frame++) {
         frame->key = language->identify(walk, frame);
@@ -119,9 +118,24 @@ void cp_capture_scripts(cp_walk walk, uintptr_t notes[CP_MAX_LANGUAGES][CP_WALK_
         capture->scripts[i].depth = capture->scripts[i].count = 0;
         capture->language = i;
         walk.notes = notes[i];
-        if (language && !capture_language(&walk, language, &capture->scripts[i])) capture->whole = false;
+        if (!walk.loop) capture->loop_language = i;
+        if (language && !(language->walk(&walk) && identify_frames(&walk, language, &capture->scripts[i])))
+            capture->whole = false;
     }
     walks_under_way--;
     capture->gil = walk.gil;
+    capture->page = walk.page;
+    capture->loop = walk.loop;
+    capture->turn = walk.turn;
+}
+
+void cp_capture_task(cp_walk walk, size_t index, uintptr_t id) {
+    cp_capture *capture = walk.capture;
+    const cp_language *language = cp_language_at(index);
+    capture->descriptions_size = capture->thread_name_size = 0;
+    for (size_t i = 0; i < CP_MAX_LANGUAGES; i++) capture->scripts[i].depth = capture->scripts[i].count = 0;
+    capture->native.result = CP_UNWIND_OFF;
+    capture->language = index;
+    capture->whole = language->tasks->walk(&walk, id) && identify_frames(&walk, language, &capture->scripts[index]);
     capture->page = walk.page;
 }

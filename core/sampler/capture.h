@@ -51,7 +51,9 @@ static inline size_t cp_packed_size(const cp_packed_description *packed) {
 struct cp_capture {
     bool whole; // otherwise only the descriptions and the thread's name are of use
     cp_gil_state gil;
-    uint64_t page;
+    uint64_t page, turn;
+    uintptr_t loop;
+    size_t loop_language;
     size_t language; // being walked
     size_t descriptions_size, thread_name_size;
     uintptr_t copy_start; // of the stack, taken when unwinding needs a rule that the recorder has yet to learn
@@ -67,6 +69,8 @@ struct cp_capture {
 
 // Fills walk.capture with the frames of every language. `notes` are the thread's.
 void cp_capture_scripts(cp_walk walk, uintptr_t notes[CP_MAX_LANGUAGES][CP_WALK_NOTES]);
+// The same for one task of walk.loop.
+void cp_capture_task(cp_walk walk, size_t language, uintptr_t id);
 
 // The recorder's side: which keys need no description, and who has registered.
 void cp_known_keys_add(uint64_t key);

@@ -46,17 +46,20 @@ typedef struct {
     const cp_registers *registers; // a blocked thread has only pc and sp, and may lack those too (0)
     bool own_thread;
     uintptr_t waits_on; // the first argument of a blocked thread's system call, such as a futex; else 0
+    bool polls;         // that call waits for events, as an idle event loop does
     uintptr_t *notes;   // CP_WALK_NOTES words for this language and thread; zero at first, then kept between walks
     // The walker may set these.
     cp_gil_state gil;
-    uint64_t page; // starts as the thread's current page
+    uint64_t page;  // starts as the thread's current page
+    uintptr_t loop; // its own handle on the event loop that the thread is running
+    uint64_t turn;  // not 0 while that loop is in a callback, and different for each
     cp_capture *capture;
 } cp_walk;
 
 // Adds a frame, leaf first. The middle of a very deep stack is left out. False when there can be no end to this stack.
 bool cp_walk_add(cp_walk *walk, cp_script_frame frame);
-// Forgets the frames that this language has added.
-void cp_walk_restart(cp_walk *walk);
+// How many frames this language has added. Lowering it takes frames back.
+size_t *cp_walk_depth(cp_walk *walk);
 // Gives the thread the name that its language knows it by. Needed once for each name.
 void cp_walk_name_thread(cp_walk *walk, cp_text name);
 
@@ -69,6 +72,20 @@ typedef struct {
 } cp_module_layout;
 
 typedef void cp_c_function_found(void *context, uintptr_t address, cp_text name);
+
+typedef CP_ARRAY(uintptr_t) cp_task_ids;
+typedef enum { CP_TASKS_ALL, CP_TASKS_SOME } cp_task_listing;
+
+// The tasks of an event loop. These run on the recorder's thread while the loop runs on, so all may change under them.
+typedef struct {
+    const char *name; // the category of its markers
+    // Changes whenever a task may have. 0 once the loop has stopped.
+    uint64_t (*version)(cp_memory *memory, uintptr_t loop);
+    cp_task_listing (*list)(cp_memory *memory, uintptr_t loop, cp_task_ids *ids);
+    // Adds a waiting task's frames, and sets its page and, as for a thread, its name. False if it has no wait of its
+    // own. The walk has `loop`, but no thread, registers or notes.
+    bool (*walk)(cp_walk *walk, uintptr_t id);
+} cp_task_source;
 
 typedef struct {
     // Adds the thread's frames, which may be none. False drops the sample, as for a half-built stack; the drop is
@@ -87,6 +104,7 @@ typedef struct {
     // Reports the script names of a module's C functions. Called once for each module that appears in a sample.
     void (*name_c_functions)(const cp_module_layout *module, cp_memory *memory, cp_c_function_found *found,
                              void *context);
+    const cp_task_source *tasks; // for a language that sets walk->loop
 } cp_language;
 
 // At any time, whether recording or not; again does nothing. `language` lives as long as the process.

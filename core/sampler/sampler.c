@@ -35,6 +35,7 @@ cprof_status cp_sampler_create(const cp_sink *sink, cp_sampler **made) {
     cp_sampler *sampler = *made = calloc(1, sizeof *sampler);
     if (!sampler) return cp_out_of_memory();
     sampler->sink = *sink;
+    sampler->resident.file = -1;
     sampler->tick = cp_scheduler_tick();
     sampler->random = sampler->last_pass = cp_now();
     sampler->short_lived.info = (cp_thread_info){++sampler->threads_seen, 0, CP_THREAD_SHORT_LIVED, sampler->last_pass,
@@ -131,6 +132,7 @@ static void settle_threads(cp_sampler *sampler) {
 
 static void clear_frames(cp_sampler *sampler) {
     cp_sampler_bill_waits(sampler);
+    cp_loops_drop_stacks(sampler);
     sampler->sink.frames_ending(sampler->sink.context);
     cp_frames_clear(&sampler->frames);
     for (size_t i = 0; i < sampler->threads.count; i++) {
@@ -161,7 +163,11 @@ static void pass(cp_sampler *sampler, bool thorough) {
         sampler->name_registrations = cp_thread_registrations();
         for (size_t i = 0; i < sampler->threads.count; i++) cp_thread_check_name(sampler, sampler->threads.items[i]);
     }
-    if (sampler->interval) look_at_threads(sampler, thorough);
+    if (sampler->interval) {
+        look_at_threads(sampler, thorough);
+        cp_loops_pass(sampler);
+        cp_resident_note(sampler, thorough);
+    }
     if (sampler->last_pass >= sampler->next_tidying) tidy(sampler);
 }
 
@@ -188,6 +194,7 @@ void cp_sampler_settle(cp_sampler *sampler) {
     if (!sampler->interval) return;
     take_captures(sampler);
     settle_threads(sampler);
+    cp_loops_settle(sampler);
     bill_short_lived(sampler, sampler->interval);
 }
 
@@ -217,6 +224,7 @@ void cp_sampler_configure(cp_sampler *sampler, uint64_t interval, bool native) {
         sampler->threads.items[i]->ledger.grain = sampler->grain;
     }
     if (!interval) cp_interrupts_release();
+    if (!interval) cp_loops_stop(sampler);
     if (!sampler->interval) begin_sampling(sampler);
     sampler->interval = interval;
     cp_sampler_stir(sampler);
@@ -246,6 +254,7 @@ void cp_sampler_destroy(cp_sampler *sampler) {
     cp_frames_clear(&sampler->frames);
     cp_modules_free(&sampler->frames.modules);
     cp_memory_close(&sampler->memory);
+    cp_resident_close(&sampler->resident);
     cp_map_free(&sampler->by_tid);
     if (sampler->list) cp_thread_list_close(sampler->list);
     free(sampler->listed.items);

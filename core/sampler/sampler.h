@@ -26,6 +26,8 @@ typedef struct {
 typedef struct {
     void (*sample)(void *context, const cp_sample *sample);
     void (*thread_changed)(void *context, const cp_thread_info *thread); // it has a new name, or has ended
+    // An entry of format/markers.h that the sampler itself has made; it may be an open span.
+    void (*marker)(void *context, const cp_thread_info *thread, uint8_t *entry);
     void (*marker_stack)(void *context, const cp_thread_info *thread, uint64_t time, const cp_stack *stack);
     void (*frames_ending)(void *context); // every cp_frame is about to be freed
     void (*dropped)(void *context, uint64_t samples);

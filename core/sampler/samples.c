@@ -88,6 +88,7 @@ static bool resolve(cp_sampler *sampler, cp_thread *thread, cp_capture *capture)
 
 static bool sight(cp_sampler *sampler, cp_thread *thread, cp_capture *capture, cp_sighting *sighting, uint64_t time) {
     if (!resolve(sampler, thread, capture)) return false;
+    cp_loops_sight(sampler, thread->info.tid, capture, &sampler->resolved, time, sighting == &thread->wait);
     cp_stack spare = sighting->stack;
     *sighting = (cp_sighting){sampler->resolved, capture->gil, capture->page, time};
     sampler->resolved = spare;
@@ -127,6 +128,7 @@ static void capture_blocked(cp_sampler *sampler, cp_thread *thread, const cp_blo
                                  .thread = &thread->data,
                                  .registers = &registers,
                                  .waits_on = at->waits_on,
+                                 .polls = at->polls,
                                  .page = cp_thread_page(thread->info.tid),
                                  .capture = capture},
                        thread->notes);

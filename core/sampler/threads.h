@@ -1,7 +1,9 @@
 // The sampler's insides: its record of each thread, and what its files share.
 #pragma once
 #include "sampler/interrupts.h"
+#include "sampler/resident.h"
 #include "sampler/sampler.h"
+#include "sampler/tasks.h"
 
 // Where a thread was last seen running, or waiting.
 typedef struct {
@@ -51,6 +53,8 @@ struct cp_sampler {
     cp_memory memory;
     cp_capture *capture; // for blocked threads
     cp_stack resolved;
+    cp_tasks tasks;
+    cp_resident resident;
 
     cp_thread_list *list;
     cp_thread_ids listed;

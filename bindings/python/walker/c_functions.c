@@ -50,6 +50,28 @@ static bool is_method(const search *in, const PyMethodDef *entry) {
            entry->ml_flags > 0 && entry->ml_flags < 2 * METH_METHOD;
 }
 
+static bool ends_with(const char *text, const char *end) {
+    return strlen(text) >= strlen(end) && strcmp(text + strlen(text) - strlen(end), end) == 0;
+}
+
+// Of the aliases in one table, the shortest stands for all, as does set for frozenset. Otherwise a function that
+// several types share goes by its own name alone, and by none if they do not agree on that.
+static void reconcile(const search *in, method *first, method second) {
+    char texts[4][MAX_NAME];
+    const char *name = read_name(in, first->name, texts[0]), *other_name = read_name(in, second.name, texts[1]);
+    const char *owner = read_name(in, first->owner, texts[2]), *other_owner = read_name(in, second.owner, texts[3]);
+    if (!name || !other_name || !owner || !other_owner) return;
+    if (first->owner == second.owner) {
+        if (strlen(other_name) < strlen(name)) first->name = second.name;
+    } else if (strcmp(name, other_name) != 0) {
+        first->name = 0;
+    } else if (ends_with(owner, other_owner)) {
+        first->owner = second.owner;
+    } else if (!ends_with(other_owner, owner)) {
+        first->shared = true;
+    }
+}
+
 static void add_table(search *in, const PyMethodDef *table, uintptr_t owner, bool of_module) {
     PyMethodDef entry;
     if (!lies_in(in, table, PF_W)) return;
@@ -58,14 +80,11 @@ static void add_table(search *in, const PyMethodDef *table, uintptr_t owner, boo
         if (!lies_in(in, entry.ml_meth, PF_X)) continue;
         uintptr_t function = (uintptr_t)entry.ml_meth;
         size_t known = cp_map_get(&in->by_function, function);
-        if (!known) {
-            if (CP_PUSH(&in->methods, (method){function, owner, (uintptr_t)entry.ml_name, of_module}))
-                cp_map_put(&in->by_function, function, in->methods.count);
-        } else if (in->methods.items[known - 1].owner != owner) {
-            method *first = &in->methods.items[known - 1];
-            first->shared = true;
-            if (first->name != (uintptr_t)entry.ml_name) first->name = 0;
-        }
+        method another = {function, owner, (uintptr_t)entry.ml_name, of_module};
+        if (known)
+            reconcile(in, &in->methods.items[known - 1], another);
+        else if (CP_PUSH(&in->methods, another))
+            cp_map_put(&in->by_function, function, in->methods.count);
     }
 }
 
@@ -102,6 +121,7 @@ static void search_data(search *in, uintptr_t start, uintptr_t end) {
     uintptr_t span = in->segments[in->segment_count - 1].start + in->segments[in->segment_count - 1].size - low;
     for (uintptr_t at = start; at < end; at += STEP * sizeof *words) {
         uintptr_t first = at - MARGIN * sizeof *words, from = CP_MAX(first, start);
+        if (at >= (uintptr_t)&_PyRuntime && at + sizeof words < (uintptr_t)(&_PyRuntime + 1)) continue;
         memset(words, 0, sizeof words);
         if (!cp_read(in->memory, from, (char *)words + (from - first), CP_MIN(first + sizeof words, end) - from))
             return;
@@ -110,7 +130,6 @@ static void search_data(search *in, uintptr_t start, uintptr_t end) {
     }
 }
 
-// A function that several types share goes by its own name alone, and one with several names by none.
 static void report(const search *in, const method *one, cp_c_function_found *found, void *context) {
     char owner_text[MAX_NAME], name_text[MAX_NAME], whole[2 * MAX_NAME];
     const char *owner = read_name(in, one->owner, owner_text), *name = read_name(in, one->name, name_text);

@@ -9,7 +9,7 @@
 #include <dlfcn.h>
 #include <stdatomic.h>
 
-enum { DEATH_COUNTERS = 4096 };
+enum { DEATH_COUNTERS = 4096, MAX_TASK_NAME = 128 };
 
 // Addresses share counters, which only makes the core ask for a description once more.
 static atomic_uint deaths[DEATH_COUNTERS], runtimes;
@@ -34,8 +34,14 @@ void cp_py_code_install(void) {
     if (slash) own_folder = (cp_text){extension.dli_fname, (size_t)(slash + 1 - extension.dli_fname)};
 }
 
+static uint64_t identify_task_name(cp_memory *memory, uintptr_t string) {
+    char name[MAX_TASK_NAME];
+    uint32_t size;
+    return cp_py_text(memory, string, name, sizeof name, &size) ? cp_hash(CP_PY_TASK_NAME, name, size) : 0;
+}
+
 uint64_t cp_py_identify(cp_walk *walk, const cp_script_frame *frame) {
-    (void)walk;
+    if (frame->data[0] == CP_PY_TASK_NAME) return identify_task_name(walk->memory, frame->data[1]);
     uint64_t life = (uint64_t)runtimes << 32 | atomic_load_explicit(deaths_at(frame->data[0]), memory_order_relaxed);
     return cp_mix(cp_mix(life, frame->data[0]), frame->data[1]);
 }
@@ -87,19 +93,23 @@ static uint32_t find_line(cp_memory *memory, const PyCodeObject *code, intptr_t 
     return (uint32_t)(line > 0 ? line : code->co_firstlineno);
 }
 
-static bool describe_invented(cp_py_invented which, cp_description *description) {
-    static const char *const names[] = {[CP_PY_COLLECTOR] = "[gc]", [CP_PY_SUBINTERPRETER] = "[subinterpreter]"};
-    if (which >= CP_COUNT(names)) return false;
+static bool describe_invented(cp_memory *memory, const cp_script_frame *frame, cp_description *description) {
+    static const char *const names[] = {"", [CP_PY_COLLECTOR] = "[gc", [CP_PY_SUBINTERPRETER] = "[subinterpreter",
+                                        [CP_PY_IDLE_LOOP] = "[idle event loop", [CP_PY_TASK_NAME] = "[task "};
+    char *end = stpcpy(description->name, names[frame->data[0]]);
+    uint32_t size = 0;
+    if (frame->data[0] == CP_PY_TASK_NAME && !cp_py_text(memory, frame->data[1], end, MAX_TASK_NAME, &size))
+        return false;
+    end[size] = ']';
     description->kind = CP_FRAME_INVENTED;
-    description->name_size = (uint32_t)strlen(names[which]);
-    memcpy(description->name, names[which], description->name_size);
-    return true;
+    description->name_size = (uint32_t)(end + size + 1 - description->name);
+    return frame->data[0];
 }
 
 bool cp_py_describe(cp_walk *walk, const cp_script_frame *frame, cp_description *description) {
     cp_memory *memory = walk->memory;
     PyCodeObject code;
-    if (!frame->data[0]) return describe_invented((cp_py_invented)frame->data[1], description);
+    if (frame->data[0] <= CP_PY_TASK_NAME) return describe_invented(memory, frame, description);
     if (!cp_read_fresh(memory, frame->data[0], &code, sizeof code) || ((PyObject *)&code)->ob_type != &PyCode_Type)
         return false;
     intptr_t index = instruction_index(memory, frame->data[0], frame->data[1]);

@@ -1,12 +1,16 @@
-// What a frame is called. A cp_script_frame holds a code object and a frame_view's instruction, or else no code
-// object and one of the frames below.
+// What a frame is called. A cp_script_frame holds a code object and a frame_view's instruction, or else one of these
+// small numbers in the code object's place.
 #pragma once
 #include "cpython.h"
 
-typedef enum { CP_PY_COLLECTOR, CP_PY_SUBINTERPRETER } cp_py_invented;
+typedef enum { CP_PY_COLLECTOR = 1, CP_PY_SUBINTERPRETER, CP_PY_IDLE_LOOP, CP_PY_TASK_NAME } cp_py_invented;
 
 static inline cp_script_frame cp_py_invent(cp_py_invented which, uintptr_t anchor) {
-    return (cp_script_frame){{0, which}, anchor};
+    return (cp_script_frame){{which}, anchor};
+}
+
+static inline cp_script_frame cp_py_task_name(uintptr_t string, uintptr_t anchor) {
+    return (cp_script_frame){{CP_PY_TASK_NAME, string}, anchor};
 }
 
 // With the GIL, once for each runtime.

@@ -21,6 +21,8 @@
 #if PYTHON_SINCE(11)
 #include <internal/pycore_dict.h>
 #include <internal/pycore_frame.h>
+#else
+#include <opcode.h>
 #endif
 #if PYTHON_SINCE(14)
 #include <internal/pycore_interpframe_structs.h>
@@ -217,6 +219,67 @@ static inline intptr_t instruction_index(cp_memory *memory, uintptr_t code, uint
     return index <= count ? index : -2;
 #endif
 }
+
+// ---- Coroutines and asyncio. Coroutines and asynchronous generators are laid out as generators are.
+
+static inline uintptr_t generator_frame(cp_memory *memory, uintptr_t generator) {
+#if HAS_DATA_STACK
+    (void)memory;
+    return generator + offsetof(PyGenObject, gi_iframe);
+#else
+    return POINTER(memory, generator, PyGenObject, gi_frame);
+#endif
+}
+
+// Or not yet started.
+static inline bool is_suspended(cp_memory *memory, uintptr_t generator) {
+#if HAS_DATA_STACK
+    return FIELD(memory, generator, PyGenObject, gi_frame_state) < FRAME_EXECUTING;
+#else
+    return FIELD(memory, generator_frame(memory, generator), PyFrameObject, f_state) < FRAME_EXECUTING;
+#endif
+}
+
+// What a suspended generator is yielding from, or 0. `frame` is a copy of its frame at `address`.
+static inline uintptr_t awaited_by(cp_memory *memory, uintptr_t generator, uintptr_t address, const raw_frame *frame) {
+    (void)generator, (void)address;
+#if PYTHON_SINCE(13)
+    bool delegates = FIELD(memory, generator, PyGenObject, gi_frame_state) >= FRAME_SUSPENDED_YIELD_FROM;
+#elif PYTHON_SINCE(11)
+    uint8_t resume[2]; // its argument says what kind of yield came before
+    bool delegates = FIELD(memory, generator, PyGenObject, gi_frame_state) == FRAME_SUSPENDED &&
+                     cp_read(memory, (uintptr_t)(frame->prev_instr + 1), resume, sizeof resume) && resume[1] >= 2;
+#else
+    uintptr_t bytecode = POINTER(memory, (uintptr_t)frame->f_code, PyCodeObject, co_code);
+    uint8_t next = 0;
+    cp_read(memory, bytecode + offsetof(PyBytesObject, ob_sval) + (frame->f_lasti + 1) * sizeof(_Py_CODEUNIT), &next,
+            1);
+    bool delegates = frame->f_lasti >= 0 && next == YIELD_FROM;
+#endif
+#if PYTHON_SINCE(15)
+    uintptr_t slot = (uintptr_t)(frame->stackpointer - 2);
+#elif PYTHON_SINCE(14)
+    uintptr_t slot = (uintptr_t)(frame->stackpointer - 1);
+#elif PYTHON_SINCE(11)
+    uintptr_t slot = address + FRAME_LOCALS + (frame->stacktop - 1) * sizeof(void *);
+#else
+    uintptr_t slot = (uintptr_t)(frame->f_valuestack + frame->f_stackdepth - 1);
+#endif
+    return delegates ? untagged(cp_read_word(memory, slot)) : 0;
+}
+
+// Over the versions, asyncio's state has moved from dictionaries to the private fields that follow a thread state.
+#define PRIVATE_FIELD(field)                                                                                           \
+    (PUBLISHED(thread_state.size) - sizeof(PyThreadState) + offsetof(_PyThreadStateImpl, field))
+#if PYTHON_SINCE(13)
+#define LOOP_IN_STATE PRIVATE_FIELD(asyncio_running_loop)
+#endif
+#if PYTHON_SINCE(14)
+#define TASK_IN_STATE PRIVATE_FIELD(asyncio_running_task)
+#define TASKS_IN_STATE PRIVATE_FIELD(asyncio_tasks_head)
+#endif
+#define LOOP_HAS_HOLDER (!PYTHON_SINCE(12))
+#define ALL_TASKS_NAME (PYTHON_SINCE(12) ? "_scheduled_tasks" : "_all_tasks")
 
 // ---- Integers, dictionaries and instances
 

@@ -5,20 +5,26 @@
 
 #include "code.h"
 #include "collector.h"
-#include "sampler/capture.h"
+
+enum { MAX_GENERATORS = 1 << 10, MAX_DEPTH = 1 << 21 }; // beyond these, links are taken to form a cycle
+
+// What stays the same from one try to the next.
+typedef struct {
+    size_t depth; // of the walk before these frames
+    cp_py_loop_state loop;
+} origin;
 
 typedef struct {
     cp_walk *walk;
+    const cp_py_loop_state *loop;
     cp_py_collection collection; // under way on this thread, until its frame has been added
     cp_script_frame held;        // the last frame seen, whose anchor may be yet to come
-    size_t start;                // the depth of the walk before these frames
+    uintptr_t held_address;
 } builder;
 
-static size_t *depth_of(cp_walk *walk) { return &walk->capture->scripts[walk->capture->language].depth; }
-
-static builder begin(cp_walk *walk, uintptr_t state, size_t start) {
-    *depth_of(walk) = start;
-    return (builder){walk, cp_py_collection_of(state), .start = start};
+static builder begin(cp_walk *walk, uintptr_t state, const origin *from) {
+    *cp_walk_depth(walk) = from->depth;
+    return (builder){walk, &from->loop, cp_py_collection_of(state)};
 }
 
 static inline bool release(builder *stack, uintptr_t anchor) {
@@ -26,6 +32,7 @@ static inline bool release(builder *stack, uintptr_t anchor) {
     stack->held.anchor = anchor;
     bool more = cp_walk_add(stack->walk, stack->held);
     stack->held.data[0] = 0;
+    if (stack->held_address == stack->loop->frame) cp_py_add_ancestry(stack->walk, stack->loop->task, anchor);
     return more;
 }
 
@@ -37,9 +44,10 @@ static inline void reach(builder *stack, uintptr_t address) {
     stack->collection.anchor = 0;
 }
 
-static inline bool hold(builder *stack, const frame_view *frame) {
-    if (!frame->code || !release(stack, 0)) return false;
+static inline bool hold(builder *stack, uintptr_t address, const frame_view *frame) {
+    if (frame->code < CP_MEMORY_PAGE || !release(stack, 0)) return false;
     stack->held.data[0] = frame->code, stack->held.data[1] = frame->instruction;
+    stack->held_address = address;
     return true;
 }
 
@@ -124,7 +132,7 @@ static uintptr_t infer_caller(cp_memory *memory, uintptr_t state, data_stack bel
     if (!POINTER(memory, item, _PyErr_StackItem, previous_item)) return stacked;
     uintptr_t generator = item + to_frame, address = generator;
     frame_view frame;
-    for (int left = CP_LEAF_FRAMES; left-- && address != stacked; address = frame.previous)
+    for (int left = MAX_GENERATORS; left-- && address != stacked; address = frame.previous)
         if (!read_frame(memory, address, false, &frame) || !(frame.of_generator || frame.hidden)) break;
     return address == stacked ? generator : stacked;
 }
@@ -150,7 +158,7 @@ static bool follow(builder stack, uintptr_t state, uintptr_t address, uintptr_t 
     for (size_t depth = 0; address; address = frame.previous, depth++) {
         bool stacked = descend_to(memory, &data, address);
         bool may_be_stale = !stacked && !on_c_stack(stack.walk, address) && doubts-- > 0;
-        if (depth > CP_DEPTH_LIMIT || !read_frame(memory, address, may_be_stale, &frame)) return false;
+        if (depth > MAX_DEPTH || !read_frame(memory, address, may_be_stale, &frame)) return false;
 #if HAS_CFRAMES
         if (!depth && (stacked || frame.of_generator)) mend_leaf(memory, state, data, cframe, address, &frame);
 #endif
@@ -159,7 +167,7 @@ static bool follow(builder stack, uintptr_t state, uintptr_t address, uintptr_t 
             if (depth) return false;
             frame.hidden = true; // popped, and about to be unlinked
         }
-        if (!frame.hidden && !hold(&stack, &frame)) return false;
+        if (!frame.hidden && !hold(&stack, address, &frame)) return false;
         uintptr_t anchor = HAS_ENTRY_FRAMES ? address : cframe;
         rooted = frame.entry;
 #if HAS_CFRAMES
@@ -174,32 +182,32 @@ static bool follow(builder stack, uintptr_t state, uintptr_t address, uintptr_t 
 }
 
 #if HAS_CFRAMES
-static bool follow_cframe(cp_walk *walk, uintptr_t state, size_t start, uintptr_t cframe) {
+static bool follow_cframe(cp_walk *walk, uintptr_t state, const origin *from, uintptr_t cframe) {
     uintptr_t leaf = POINTER(walk->memory, cframe, _PyCFrame, current_frame);
-    return leaf && follow(begin(walk, state, start), state, leaf, cframe);
+    return leaf && follow(begin(walk, state, from), state, leaf, cframe);
 }
 #endif
 
-bool cp_py_walk_frames(cp_walk *walk, uintptr_t state) {
+bool cp_py_walk_frames(cp_walk *walk, uintptr_t state, cp_py_loop_state loop) {
     cp_memory *memory = walk->memory;
-    size_t start = *depth_of(walk);
+    const origin *from = &(origin){*cp_walk_depth(walk), loop};
 #if HAS_CFRAMES
     uintptr_t cframe = POINTER(memory, state, PyThreadState, cframe);
     uintptr_t leaf = POINTER(memory, cframe, _PyCFrame, current_frame);
     bool entering = is_entering(walk);
-    if ((leaf || !entering) && follow(begin(walk, state, start), state, leaf, cframe)) return true;
+    if ((leaf || !entering) && follow(begin(walk, state, from), state, leaf, cframe)) return true;
     if (!entering) return false;
     // The link to the cframe before is still in a register, if it has not been stored yet.
     uintptr_t outer = UINTPTR_MAX;
     for (size_t i = 0; i <= CP_REGISTER_COUNT; i++) {
         uintptr_t value =
             i < CP_REGISTER_COUNT ? walk->registers->values[i] : POINTER(memory, cframe, _PyCFrame, previous);
-        if (value > cframe && value < outer && on_c_stack(walk, value) && follow_cframe(walk, state, start, value))
+        if (value > cframe && value < outer && on_c_stack(walk, value) && follow_cframe(walk, state, from, value))
             outer = value;
     }
-    return follow_cframe(walk, state, start, outer);
+    return follow_cframe(walk, state, from, outer);
 #else
-    return follow(begin(walk, state, start), state, innermost_frame(memory, state), 0);
+    return follow(begin(walk, state, from), state, innermost_frame(memory, state), 0);
 #endif
 }
 
@@ -217,7 +225,7 @@ static bool follow(builder stack, uintptr_t state, uintptr_t cframe, bool choosy
         reach(&stack, address);
         bool paired = !choosy || frame.entry;
         if (!paired && address == leaf) continue; // it has returned
-        if (!hold(&stack, &frame)) return false;
+        if (!hold(&stack, address, &frame)) return false;
         if (!paired) continue;
         if (!cframe || cframe == root) {
             --*surplus;
@@ -233,15 +241,15 @@ static bool follow(builder stack, uintptr_t state, uintptr_t cframe, bool choosy
 }
 
 // A greenlet has a spare cframe at its root.
-bool cp_py_walk_frames(cp_walk *walk, uintptr_t state) {
+bool cp_py_walk_frames(cp_walk *walk, uintptr_t state, cp_py_loop_state loop) {
     uintptr_t cframe = POINTER(walk->memory, state, PyThreadState, cframe);
-    size_t start = *depth_of(walk);
+    const origin *from = &(origin){*cp_walk_depth(walk), loop};
     int surplus;
-    if (!follow(begin(walk, state, start), state, cframe, false, &surplus)) return false;
-    if (surplus < 0) return follow(begin(walk, state, start), state, cframe, true, &surplus);
+    if (!follow(begin(walk, state, from), state, cframe, false, &surplus)) return false;
+    if (surplus < 0) return follow(begin(walk, state, from), state, cframe, true, &surplus);
     if (!surplus || !is_entering(walk)) return true;
     cframe = POINTER(walk->memory, cframe, _PyCFrame, previous);
-    return follow(begin(walk, state, start), state, cframe, false, &surplus);
+    return follow(begin(walk, state, from), state, cframe, false, &surplus);
 }
 
 #endif

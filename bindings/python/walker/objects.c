@@ -62,6 +62,7 @@ cp_py_key cp_py_text_key(const char *text) {
 }
 
 static bool is_key(cp_memory *memory, uintptr_t object, const cp_py_key *key) {
+    if (key->object) return object == key->object;
     if (!key->text) return cp_py_type(memory, object) && cp_py_unsigned(memory, object) == key->number;
     char text[MAX_KEY_SIZE];
     uint32_t size;

@@ -10,9 +10,10 @@ bool cp_py_text(cp_memory *memory, uintptr_t string, char *out, size_t capacity,
 // The value of an int from 0 to 2**64 - 1.
 uint64_t cp_py_unsigned(cp_memory *memory, uintptr_t number);
 
-// A key to look up: a short ASCII str, or else an int.
+// A key to look up: a short ASCII str, an object that is equal only to itself, or else an int.
 typedef struct {
     const char *text;
+    uintptr_t object;
     uint64_t number;
     Py_hash_t hash;
 } cp_py_key;
@@ -21,6 +22,9 @@ typedef struct {
 cp_py_key cp_py_text_key(const char *text);
 static inline cp_py_key cp_py_number_key(uint64_t number) {
     return (cp_py_key){.number = number, .hash = (Py_hash_t)(number % _PyHASH_MODULUS)};
+}
+static inline cp_py_key cp_py_identity_key(uintptr_t object) {
+    return (cp_py_key){.object = object, .hash = (Py_hash_t)(object >> 4 | object << (8 * sizeof object - 4))};
 }
 
 // These two return the address of the pointer to the value.

@@ -75,8 +75,8 @@ static void find_nested_states(cp_walk *walk, uintptr_t handle, uintptr_t *inner
 
 static cp_gil_state gil_state(const cp_walk *walk, uintptr_t state, uintptr_t interpreter) {
     if (holds_gil(walk->memory, state)) return CP_GIL_HOLDING;
-    uintptr_t waits_on = 0;
-    bool waiting = waits_on - gil_of(walk->memory, interpreter) < sizeof(struct _gil_runtime_state) && waits_on;
+    bool waiting =
+        walk->waits_on && walk->waits_on - gil_of(walk->memory, interpreter) < sizeof(struct _gil_runtime_state);
     return waiting ? CP_GIL_WAITING : CP_GIL_UNNEEDED;
 }
 
@@ -95,9 +95,12 @@ static bool walk_thread(cp_walk *walk) {
     if (page) walk->page = page;
     if (!is_finalizing()) cp_py_name_thread(walk, handle);
 
-    if (!cp_py_walk_frames(walk, state)) return false;
+    cp_py_loop_state loop = {0};
+    if (in_main && !is_finalizing()) loop = cp_py_loop_of(walk, state);
+    if (loop.idle) cp_walk_add(walk, cp_py_invent(CP_PY_IDLE_LOOP, 1)); // below every native frame
+    if (!cp_py_walk_frames(walk, state, loop)) return false;
     if (!in_main) cp_walk_add(walk, cp_py_invent(CP_PY_SUBINTERPRETER, 0));
-    return !outer || cp_py_walk_frames(walk, outer);
+    return !outer || cp_py_walk_frames(walk, outer, loop);
 }
 
 static const cp_language python = {
@@ -105,6 +108,7 @@ static const cp_language python = {
     .identify = cp_py_identify,
     .describe = cp_py_describe,
     .name_c_functions = cp_py_name_c_functions,
+    .tasks = &cp_py_tasks,
 };
 
 // Compares what the walker would read with what the interpreter says. Returns the part that differs.
@@ -122,6 +126,11 @@ static const char *find_mismatch(void) {
     if (!cp_py_thread_slot_find() ||
         cp_py_thread_slot_read(&memory, (uintptr_t)pthread_self()) != (uintptr_t)PyGILState_GetThisThreadState())
         return "thread-local storage";
+#ifdef TASKS_IN_STATE
+    uintptr_t tasks = (uintptr_t)state + TASKS_IN_STATE;
+    if (POINTER(&memory, POINTER(&memory, tasks, struct llist_node, next), struct llist_node, prev) != tasks)
+        return "list of tasks";
+#endif
     if ((size_t)PyCode_Type.tp_basicsize != CODE_SIZE) return "code object";
     PyFrameObject *frame = PyEval_GetFrame();
     if (!frame) return NULL;
@@ -172,6 +181,7 @@ int cp_python_walker_install(void) {
     }
     installed = true;
     cp_py_code_install();
+    cp_py_asyncio_install();
     cp_py_thread_names_install();
     if (watch_for_exit() < 0 || cp_py_qualified_names_install() < 0 || cp_py_collector_install() < 0) return -1;
     closer = 0;

@@ -96,6 +96,8 @@ cp_thread_position cp_thread_locate(int64_t tid, cp_thread_files *files, cp_bloc
     at->pc = strtoull(last + 1, NULL, 16);
     at->sp = strtoull(before_last + 1, NULL, 16);
     if (*text != '-') at->waits_on = strtoull(strchr(text, ' '), NULL, 16);
+    long call = strtol(text, NULL, 10);
+    at->polls = call == SYS_epoll_wait || call == SYS_epoll_pwait || call == SYS_epoll_pwait2;
     return at->sp ? CP_THREAD_BLOCKED : CP_THREAD_GONE;
 }
 

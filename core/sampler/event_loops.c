@@ -1,0 +1,149 @@
+// Keeps track of the threads that run event loops, marks the callbacks that hold one up, and paces the scans of tasks.
+#include "sampler/threads.h"
+
+#include "base/values.h"
+#include "format/markers.h"
+
+#include <stdlib.h>
+
+#define BLOCKED_AFTER (50 * CP_MILLISECOND)
+#define MOST_CREDIT (100 * (int64_t)CP_MILLISECOND)
+enum { INTERVALS_PER_SCAN = 5, SHARE_OF_TIME = 80 }; // scans take no more than one part in this many
+
+static void write_marker(cp_sampler *sampler, cp_event_loop *loop, unsigned flags) {
+    cp_turn *turn = &loop->turn;
+    const cp_thread *thread = cp_map_pointer(&sampler->by_tid, (uint64_t)loop->tid);
+    if (!thread) return;
+    cp_text name = cp_text_of("blocked event loop"), category = cp_text_of(cp_language_at(loop->language)->tasks->name);
+    uint8_t entry[CP_MARKER_MAX_SIZE];
+    cp_marker_write(entry, CP_MARKER_SPAN,
+                    &(cprof_marker){name.data, .name_size = name.size, .category = category.data,
+                                    .category_size = category.size, .page = turn->page});
+    if (!turn->marker) turn->marker = ++sampler->tasks.markers; // far below the ids of the program's spans
+    cp_marker_head *head = (cp_marker_head *)entry;
+    head->flags |= flags, head->start = turn->start, head->end = turn->end, head->id = turn->marker;
+    sampler->sink.marker(sampler->sink.context, &thread->info, entry);
+    if (turn->stack.count) sampler->sink.marker_stack(sampler->sink.context, &thread->info, turn->start, &turn->stack);
+}
+
+// A callback that never returns must show too, so its marker opens as soon as it is due.
+static void extend_turn(cp_sampler *sampler, cp_event_loop *loop, uint64_t time) {
+    cp_turn *turn = &loop->turn;
+    if (time <= turn->end) return;
+    int64_t more = (int64_t)(time - turn->end);
+    turn->lead += turn->in_lead ? more : -more;
+    turn->end = time;
+    if (!turn->marker && turn->end - turn->start > BLOCKED_AFTER) write_marker(sampler, loop, CP_MARKER_OPEN);
+}
+
+static void end_turn(cp_sampler *sampler, cp_event_loop *loop) {
+    if (loop->turn.marker) write_marker(sampler, loop, 0);
+    loop->turn = (cp_turn){.stack = {loop->turn.stack.items, 0, loop->turn.stack.capacity}};
+}
+
+// Boyer and Moore's majority vote, by time.
+static void vote(cp_turn *turn, const cp_stack *stack) {
+    size_t size = stack->count * sizeof *stack->items;
+    turn->in_lead = stack->count == turn->stack.count && (!size || memcmp(stack->items, turn->stack.items, size) == 0);
+    if (turn->in_lead || (turn->lead > 0 && turn->stack.count) || !CP_RESERVE(&turn->stack, stack->count + 1)) return;
+    memcpy(turn->stack.items, stack->items, size);
+    turn->stack.count = stack->count;
+    turn->in_lead = true;
+    turn->lead = 0;
+}
+
+static cp_event_loop *loop_of(cp_tasks *tasks, int64_t tid) {
+    for (size_t i = 0; i < tasks->loops.count; i++)
+        if (tasks->loops.items[i].tid == tid) return &tasks->loops.items[i];
+    return NULL;
+}
+
+void cp_loops_sight(cp_sampler *sampler, int64_t tid, const cp_capture *capture, const cp_stack *stack, uint64_t time,
+                    bool waiting) {
+    cp_tasks *tasks = &sampler->tasks;
+    cp_event_loop *loop = loop_of(tasks, tid);
+    if (!loop && capture->loop &&
+        CP_PUSH(&tasks->loops, (cp_event_loop){tid, .language = capture->loop_language, .last_scan = time}))
+        loop = &tasks->loops.items[tasks->loops.count - 1];
+    if (!loop || time < loop->turn.end) return;
+    if (capture->loop) loop->handle = capture->loop;
+    if (capture->turn != loop->turn.id) {
+        end_turn(sampler, loop);
+        loop->turn.id = capture->turn;
+        loop->turn.start = loop->turn.end = time;
+    }
+    if (!loop->turn.id) return;
+    extend_turn(sampler, loop, time);
+    vote(&loop->turn, stack);
+    loop->turn.waiting = waiting;
+    loop->turn.page = capture->page;
+}
+
+static void remove_loop(cp_sampler *sampler, cp_event_loop *loop) {
+    end_turn(sampler, loop);
+    cp_tasks_forget(sampler, loop);
+    free(loop->turn.stack.items);
+    *loop = sampler->tasks.loops.items[--sampler->tasks.loops.count];
+}
+
+static void scan(cp_sampler *sampler) {
+    cp_tasks *tasks = &sampler->tasks;
+    uint64_t before = 0, after = 0;
+    bool behind = false;
+    cp_thread_cpu_time(sampler->own_tid, &before);
+    for (size_t i = tasks->loops.count; i--;) {
+        cp_event_loop *loop = &tasks->loops.items[i];
+        if (cp_tasks_scan(sampler, loop))
+            behind |= loop->unread_count > 0;
+        else
+            remove_loop(sampler, loop);
+    }
+    cp_thread_cpu_time(sampler->own_tid, &after);
+    // Time saved up pays for a burst of new tasks. Once it is spent, each scan has to earn its own.
+    int64_t cost = (int64_t)(after - before),
+            earned = (int64_t)((sampler->last_pass - tasks->last_scan) / SHARE_OF_TIME);
+    tasks->credit = CP_MIN(tasks->credit + earned, MOST_CREDIT) - cost;
+    uint64_t rest = (uint64_t)cost * (tasks->credit <= 0 ? SHARE_OF_TIME : behind ? 2 : SHARE_OF_TIME / 8);
+    tasks->last_scan = sampler->last_pass;
+    tasks->next_scan = sampler->last_pass + CP_MAX(rest, INTERVALS_PER_SCAN * sampler->interval);
+}
+
+void cp_loops_pass(cp_sampler *sampler) {
+    cp_tasks *tasks = &sampler->tasks;
+    if (!tasks->loops.count) return;
+    for (cp_event_loop *loop = tasks->loops.items; loop < tasks->loops.items + tasks->loops.count; loop++) {
+        const cp_thread *thread = cp_map_pointer(&sampler->by_tid, (uint64_t)loop->tid);
+        if (loop->turn.id && loop->turn.waiting && thread && thread->waiting)
+            extend_turn(sampler, loop, sampler->last_pass);
+    }
+    if (sampler->last_pass < tasks->next_scan) return;
+    scan(sampler);
+    if (sampler->last_pass < tasks->next_billing) return;
+    cp_tasks_bill(sampler);
+    tasks->next_billing = sampler->last_pass + CP_MAX(50 * sampler->interval, tasks->groups.count * CP_MILLISECOND);
+}
+
+void cp_loops_settle(cp_sampler *sampler) {
+    if (sampler->tasks.loops.count) scan(sampler);
+    cp_tasks_bill(sampler);
+}
+
+void cp_loops_drop_stacks(cp_sampler *sampler) {
+    cp_tasks_bill(sampler);
+    for (size_t i = 0; i < sampler->tasks.loops.count; i++) {
+        cp_event_loop *loop = &sampler->tasks.loops.items[i];
+        cp_tasks_forget(sampler, loop);
+        loop->last_scan = sampler->last_pass;
+        loop->turn.stack.count = 0;
+    }
+}
+
+void cp_loops_stop(cp_sampler *sampler) {
+    cp_tasks *tasks = &sampler->tasks;
+    while (tasks->loops.count) remove_loop(sampler, tasks->loops.items);
+    free(tasks->loops.items);
+    free(tasks->listed.items);
+    cp_map_free(&tasks->groups);
+    cp_map_free_with_values(&tasks->threads);
+    *tasks = (cp_tasks){.markers = tasks->markers};
+}
