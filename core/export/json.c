@@ -5,13 +5,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#define LARGEST_EXACT (INT64_C(1) << 53)
-
-void cp_json_text(cp_bytes *out, const char *before, cp_text text) {
+void cp_json_escaped(cp_bytes *out, const char *before, cp_text text) {
     cp_json_raw(out, before);
     char *start = (char *)cp_bytes_room(out, 6 * text.size + 3), *at = start;
     if (!at) return;
-    *at++ = '"';
     for (size_t i = 0; i < text.size; i++) {
         unsigned char byte = (unsigned char)text.data[i];
         if (byte < ' ') {
@@ -21,8 +18,13 @@ void cp_json_text(cp_bytes *out, const char *before, cp_text text) {
         if (byte == '"' || byte == '\\') *at++ = '\\';
         *at++ = (char)byte;
     }
-    *at++ = '"';
     out->size += (size_t)(at - start);
+}
+
+void cp_json_text(cp_bytes *out, const char *before, cp_text text) {
+    cp_json_raw(out, before);
+    cp_json_escaped(out, "\"", text);
+    cp_json_raw(out, "\"");
 }
 
 void cp_json_fixed(cp_bytes *out, const char *before, int64_t value, int decimals) {
@@ -41,7 +43,7 @@ void cp_json_fixed(cp_bytes *out, const char *before, int64_t value, int decimal
 }
 
 void cp_json_exact_int(cp_bytes *out, const char *before, int64_t value) {
-    bool quoted = value > LARGEST_EXACT || value < -LARGEST_EXACT;
+    bool quoted = !cp_json_holds(value);
     cp_json_raw(out, before);
     cp_json_int(out, quoted ? "\"" : "", value);
     if (quoted) cp_json_raw(out, "\"");
@@ -50,7 +52,7 @@ void cp_json_exact_int(cp_bytes *out, const char *before, int64_t value) {
 void cp_json_double(cp_bytes *out, const char *before, double value) {
     if (!isfinite(value))
         return cp_json_string(out, before, isnan(value) ? "NaN" : value > 0 ? "Infinity" : "-Infinity");
-    if (fabs(value) < (double)LARGEST_EXACT && value == trunc(value)) return cp_json_int(out, before, (int64_t)value);
+    if (fabs(value) < 1e15 && value == trunc(value)) return cp_json_int(out, before, (int64_t)value);
     locale_t plain = newlocale(LC_ALL_MASK, "C", NULL), previous = uselocale(plain);
     char text[32];
     snprintf(text, sizeof text, "%.15g", value);

@@ -3,7 +3,9 @@
 #include "base/bytes.h"
 
 static inline void cp_json_raw(cp_bytes *out, const char *text) { cp_bytes_add(out, text, strlen(text)); }
-// Quoted and escaped. `text` is valid UTF-8.
+// The inside of a string. `text` is valid UTF-8.
+void cp_json_escaped(cp_bytes *out, const char *before, cp_text text);
+// Quoted and escaped.
 void cp_json_text(cp_bytes *out, const char *before, cp_text text);
 static inline void cp_json_string(cp_bytes *out, const char *before, const char *string) {
     cp_json_text(out, before, cp_text_of(string));
@@ -13,7 +15,9 @@ void cp_json_fixed(cp_bytes *out, const char *before, int64_t value, int decimal
 static inline void cp_json_int(cp_bytes *out, const char *before, int64_t value) {
     cp_json_fixed(out, before, value, 0);
 }
-// Quoted when a double could not hold it.
+// Whether a double, and so every reader of JSON, holds it exactly.
+static inline bool cp_json_holds(int64_t value) { return value <= INT64_C(1) << 53 && value >= -(INT64_C(1) << 53); }
+// Quoted when JSON does not hold it.
 void cp_json_exact_int(cp_bytes *out, const char *before, int64_t value);
 // Quoted when it is not finite.
 void cp_json_double(cp_bytes *out, const char *before, double value);
