@@ -1,5 +1,7 @@
 # The viewer's page, and the consumers that check our formats.
 
+$(call objects,core/export/html.c): $(wildcard viewer/*)
+
 # Perfetto's trace processor is in neither Debian nor conda-forge. This package has a build of it; only that is unpacked.
 TRACE_PROCESSOR := $(TOOLS)/trace-processor/trace_processor.wasm
 TEST_PRODUCTS += $(TRACE_PROCESSOR)

@@ -11,7 +11,7 @@ static size_t unprintable_size(const uint8_t *text, size_t size) {
     return size >= 3 && text[0] == 0xef && text[1] == 0xbf && text[2] >= 0xbe ? 3 : 0;
 }
 
-void cp_add_printable(cp_bytes *out, cp_text text, char semicolon) {
+void cp_add_one_line(cp_bytes *out, cp_text text, char semicolon) {
     uint8_t *start = cp_bytes_room(out, text.size), *to = start;
     if (!to) return;
     for (size_t i = 0; i < text.size;) {
@@ -22,7 +22,7 @@ void cp_add_printable(cp_bytes *out, cp_text text, char semicolon) {
     out->size += (size_t)(to - start);
 }
 
-static void add_plainly(cp_bytes *out, cp_text text) { cp_add_printable(out, text, ','); }
+static void add_plainly(cp_bytes *out, cp_text text) { cp_add_one_line(out, text, ','); }
 
 uint32_t cp_spelled_line(const cp_exporter *exporter, uint32_t frame) {
     uint32_t line = exporter->profile->frames.items[frame].line;
@@ -54,7 +54,7 @@ uint32_t cp_call_tree_label(cp_exporter *exporter, cp_call_tree *tree, size_t of
         tree->text.size = offset;
         return (uint32_t)found - 1;
     }
-    bool added = CP_PUSH(&tree->labels, (cp_label){offset, text.size, frame}) &&
+    bool added = CP_PUSH(&tree->labels, (cp_call_label){offset, text.size, frame}) &&
                  cp_map_put(&tree->label_by_hash, hash, tree->labels.count);
     return cp_allocated(exporter, added) ? (uint32_t)tree->labels.count - 1 : 0;
 }

@@ -9,7 +9,7 @@ typedef void cp_speller(const cp_exporter *exporter, uint32_t frame, cp_bytes *l
 typedef struct {
     size_t offset, size;
     uint32_t frame; // one that is spelled so; CP_NONE for a process or thread
-} cp_label;
+} cp_call_label;
 
 // Node 0 is the root, and has no label. Every other node comes after its parent.
 typedef struct {
@@ -20,7 +20,7 @@ typedef struct {
 
 typedef struct {
     CP_ARRAY(cp_call_node) nodes;
-    CP_ARRAY(cp_label) labels;
+    CP_ARRAY(cp_call_label) labels;
     uint32_t *node_of_stack;
     uint32_t max_depth;
     cp_bytes text;
@@ -46,4 +46,4 @@ cp_speller cp_spell_plainly;
 // The line being run if the export tells lines apart, and otherwise the function's first.
 uint32_t cp_spelled_line(const cp_exporter *exporter, uint32_t frame);
 // Appends `text` with a space for each control character or line break, and with `semicolon` for each semicolon.
-void cp_add_printable(cp_bytes *out, cp_text text, char semicolon);
+void cp_add_one_line(cp_bytes *out, cp_text text, char semicolon);

@@ -3,6 +3,7 @@
 #include "export/call_tree.h"
 #include "export/json.h"
 #include "export/markers.h"
+#include "profile/rows.h"
 
 #include <math.h>
 
@@ -46,10 +47,10 @@ static void open_event(document *doc, char phase, uint64_t time) {
     cp_json_fixed(doc->out, "\",\"ts\":", (int64_t)time, 3);
 }
 
-static void write_name(document *doc, const char *kind, cp_string name, const char *suffix) {
+static void write_name(document *doc, const char *kind, cp_text name, const char *suffix) {
     open_event(doc, 'M', 0);
     cp_json_string(doc->out, ",\"name\":", kind);
-    cp_json_escaped(doc->out, ",\"args\":{\"name\":\"", cp_profile_text(doc->profile, name));
+    cp_json_escaped(doc->out, ",\"args\":{\"name\":\"", name);
     cp_json_raw(doc->out, suffix);
     cp_json_raw(doc->out, "\"}}");
 }
@@ -81,10 +82,15 @@ static void switch_stack(document *doc, uint32_t node, uint64_t time) {
     }
 }
 
-static void write_samples(document *doc, cp_samples samples) {
-    uint64_t reached = 0;
+static void write_samples(document *doc, const cp_profile_thread *thread, cp_samples samples) {
+    cp_bytes name = {0};
+    cp_add_timeline_name(&name, doc->profile, thread);
+    write_name(doc, "thread_name", cp_bytes_view(&name), " (samples)");
+    cp_bytes_free(&name);
+    uint64_t reached = 0, divisor = cp_timeline_divisor(doc->profile, thread);
     CP_EACH (sample, samples) {
-        uint64_t weight = cp_sample_weight(sample, doc->exporter->weight), start = cp_sample_start(sample, weight);
+        uint64_t weight = cp_sample_weight(sample, doc->exporter->weight) / divisor;
+uint64_t start = CP_MAX(cp_sample_start(sample, weight), doc->profile->start);
         if (!weight) continue;
         // A gap shorter than a sample would only chop the callers to bits.
         if (!reached || start >= reached + cp_counting_interval(doc->profile)) {
@@ -201,14 +207,14 @@ static void write_document(document *doc) {
         cp_samples samples = cp_thread_samples(profile, thread);
         move_to(doc, thread->process, doc->ids.tids[index]);
         if (named_process != thread->process)
-            write_name(doc, "process_name", profile->processes.items[named_process = thread->process].name, "");
-        write_name(doc, "thread_name", thread->name, "");
+            write_name(doc, "process_name", cp_profile_text(profile, profile->processes.items[thread->process].name), "");
+        named_process = thread->process;
+        write_name(doc, "thread_name", cp_profile_text(profile, thread->name), "");
         CP_EACH (placed, markers[index]) write_marker(doc, placed, shared);
         if (!samples.count) continue;
         if (thread->cpu) write_cpu_time(doc, thread, samples);
         move_to(doc, thread->process, CP_SPARE_IDS + index);
-        write_name(doc, "thread_name", thread->name, " (samples)");
-        write_samples(doc, samples);
+        write_samples(doc, thread, samples);
     }
     write_counters(doc);
     cp_json_raw(doc->out, "\n]}\n");

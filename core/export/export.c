@@ -14,6 +14,7 @@ typedef struct {
 // The first match wins.
 static const format formats[] = {
     {".cprof", .write_job = cp_export_cprof},
+    {".html", cp_write_html},
     {".svg", cp_write_svg},
     {".speedscope.json", cp_write_speedscope},
     {".trace.json", cp_write_chrome},

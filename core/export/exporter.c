@@ -2,6 +2,7 @@
 
 #include "base/map.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 enum { LINUX_ID_LIMIT = 1 << 22, FIRST_MADE_UP_TID = 1 << 23, FIRST_MADE_UP_PID = 1 << 25 };
@@ -16,6 +17,12 @@ void *cp_scratch(cp_exporter *exporter, size_t count, size_t size) {
 void cp_free_scratch(cp_exporter *exporter) {
     CP_EACH (memory, exporter->scratch) free(*memory);
     free(exporter->scratch.items);
+}
+
+void cp_add_timeline_name(cp_bytes *out, const cprof_profile *profile, const cp_profile_thread *thread) {
+    uint64_t divisor = cp_timeline_divisor(profile, thread);
+    cp_bytes_printf(out, "%s", cp_profile_string(profile, thread->name));
+    if (divisor > 1) cp_bytes_printf(out, " (1/%" PRIu64 " of the tasks' summed time)", divisor);
 }
 
 bool cp_numbering_init(cp_exporter *exporter, cp_numbering *numbering, size_t row_count) {

@@ -61,6 +61,15 @@ static inline uint64_t cp_counting_interval(const cprof_profile *profile) {
     return profile->interval ? profile->interval : CP_MILLISECOND;
 }
 
+// Such a thread's samples are instants, and their wall time, summed over concurrent tasks, may exceed the run's.
+static inline bool cp_is_tasks(const cp_profile_thread *thread) { return thread->flags & CP_THREAD_TASK; }
+// What a thread's weights are divided by where they must fit on a timeline: 1, but for such a thread.
+static inline uint64_t cp_timeline_divisor(const cprof_profile *profile, const cp_profile_thread *thread) {
+    return cp_is_tasks(thread) ? thread->wall / (profile->end - profile->start + 1) + 1 : 1;
+}
+// Appends the thread's name, which mentions that divisor.
+void cp_add_timeline_name(cp_bytes *out, const cprof_profile *profile, const cp_profile_thread *thread);
+
 // Turns times into whole units and carries the rounding forward, so that the units add up.
 typedef struct {
     uint64_t unit, carried;
@@ -123,12 +132,6 @@ bool cp_unique_ids_init(cp_exporter *exporter, cp_unique_ids *ids);
 // The values from `first` on that belong to one counter of one process end before the result.
 size_t cp_counter_end(const cprof_profile *profile, size_t first);
 
-static inline const char *cp_kind_name(uint32_t kind) {
-    return kind == CP_FRAME_PYTHON   ? "python"
-           : kind == CP_FRAME_LUA    ? "lua"
-           : kind == CP_FRAME_NATIVE ? "native"
-                                     : "other";
-}
 static inline bool cp_is_script(const cp_profile_function *function) {
     return function->kind == CP_FRAME_PYTHON || function->kind == CP_FRAME_LUA;
 }

@@ -47,7 +47,7 @@ static uint64_t choose_piece(const cprof_profile *profile) {
     uint64_t shortest = 2 * cp_counting_interval(profile), waited = 0;
     CP_EACH_SHOWN_THREAD (thread, profile) {
         cp_samples samples = cp_thread_samples(profile, thread);
-        CP_EACH (sample, samples) waited += sample->wall > shortest ? sample->wall : 0;
+        CP_EACH (sample, samples) waited += sample->wall > shortest && !cp_is_tasks(thread) ? sample->wall : 0;
     }
     return CP_MAX(shortest, waited / CP_MAX(profile->samples.count, WAIT_PIECES));
 }
@@ -65,8 +65,9 @@ static void make_rows(document *doc, const cp_profile_thread *thread) {
     uint64_t last = 0;
     doc->rows.count = 0;
     CP_EACH (sample, samples) {
-        uint64_t time = cp_sample_start(sample, sample->wall), weight = cp_sample_weight(sample, exporter->weight);
-        uint64_t pieces = sample->wall <= doc->piece ? 1 : 1 + (sample->wall - 1) / doc->piece;
+        uint64_t length = cp_is_tasks(thread) ? 0 : sample->wall;
+uint64_t time = cp_sample_start(sample, length), weight = cp_sample_weight(sample, exporter->weight);
+        uint64_t pieces = length <= doc->piece ? 1 : 1 + (length - 1) / doc->piece;
         if (!cp_allocated(exporter, CP_RESERVE(&doc->rows, doc->rows.count + pieces + 1))) return;
         // A CPU delta counts from the row before, so each unbroken run of samples opens with an empty row.
         if (!doc->rows.count || time > last + rounding.unit)
@@ -77,7 +78,7 @@ static void make_rows(document *doc, const cp_profile_thread *thread) {
             stack = (int64_t)profile->stacks.count - 1 + paged(doc, &doc->paged_stacks, sample->stack, sample->page);
         }
         for (uint64_t i = 0; i < pieces; i++) {
-            time += share(sample->wall, i, pieces);
+            time += share(length, i, pieces);
             last = CP_MAX(last, time);
             doc->rows.items[doc->rows.count++] =
                 (sample_row){last, share(sample->cpu, i, pieces), cp_round(&rounding, share(weight, i, pieces)), stack};
@@ -91,12 +92,12 @@ static void write_samples(document *doc, const cp_profile_thread *thread) {
     const sample_row *rows = doc->rows.items;
     size_t count = doc->rows.count;
     cp_json_raw(firefox->out, ",\"samples\":{\"weightType\":\"samples\",");
-    CP_FIREFOX_COLUMN(firefox, "stack", count, cp_firefox_cell(firefox, rows[i].stack));
-    CP_FIREFOX_COLUMN(firefox, "time", count, cp_firefox_time(firefox, "", rows[i].time));
-    CP_FIREFOX_COLUMN(firefox, "weight", count, cp_firefox_cell(firefox, rows[i].weight));
+    CP_JSON_COLUMN(firefox->writer, "stack", count, cp_firefox_cell(firefox, rows[i].stack));
+    CP_JSON_COLUMN(firefox->writer, "time", count, cp_firefox_time(firefox, "", rows[i].time));
+    CP_JSON_COLUMN(firefox->writer, "weight", count, cp_firefox_cell(firefox, rows[i].weight));
     if (!(thread->flags & CP_THREAD_NO_CPU_CLOCK))
-        CP_FIREFOX_COLUMN(firefox, "threadCPUDelta", count, cp_firefox_cell(firefox, rows[i].cpu));
-    cp_firefox_end_table(firefox, count);
+        CP_JSON_COLUMN(firefox->writer, "threadCPUDelta", count, cp_firefox_cell(firefox, rows[i].cpu));
+    cp_json_end_table(firefox->out, count);
 }
 
 static void write_used_pages(document *doc, uint32_t thread) {
@@ -106,7 +107,7 @@ static void write_used_pages(document *doc, uint32_t thread) {
         if (marker->page != CP_NONE) cp_number(&doc->pages, marker->page);
         if (marker->flags & CP_MARKER_PAGE) cp_number(&doc->pages, (uint32_t)(marker - firefox->profile->pages.items));
     }
-    CP_FIREFOX_COLUMN(firefox, "usedInnerWindowIDs", doc->pages.count,
+    CP_JSON_COLUMN(firefox->writer, "usedInnerWindowIDs", doc->pages.count,
                       cp_firefox_cell(firefox, doc->pages.rows[i] + 1));
     cp_numbering_clear(&doc->pages);
 }
@@ -192,9 +193,9 @@ static void write_counter(document *doc, const cp_profile_counter *values, size_
                  "\"format\":{\"unit\":\"number\"},\"label\":",
                  name);
     cp_json_raw(out, "}]},\"samples\":{");
-    CP_FIREFOX_COLUMN(firefox, "time", count + 1, cp_firefox_time(firefox, "", values[i ? i - 1 : 0].time));
-    CP_FIREFOX_COLUMN(firefox, "count", count + 1, write_change(out, i ? values[i - 1].value : 0, &level));
-    cp_firefox_end_table(firefox, count + 1);
+    CP_JSON_COLUMN(firefox->writer, "time", count + 1, cp_firefox_time(firefox, "", values[i ? i - 1 : 0].time));
+    CP_JSON_COLUMN(firefox->writer, "count", count + 1, write_change(out, i ? values[i - 1].value : 0, &level));
+    cp_json_end_table(firefox->out, count + 1);
     cp_json_raw(out, "}");
 }
 
@@ -214,7 +215,7 @@ static void write_counters(document *doc) {
 // Pages of one name make one tab.
 static void write_pages(cp_firefox *firefox) {
     const cprof_profile *profile = firefox->profile;
-    CP_FIREFOX_COLUMN(firefox, "pages", profile->pages.count, {
+    CP_JSON_COLUMN(firefox->writer, "pages", profile->pages.count, {
         cp_json_int(firefox->out, "{\"tabID\":", profile->pages.items[i].name + 1);
         cp_json_int(firefox->out, ",\"innerWindowID\":", (int64_t)i + 1);
         cp_json_text(firefox->out, ",\"url\":", cp_profile_text(profile, profile->pages.items[i].name));
@@ -230,7 +231,7 @@ static void write_constant(cp_firefox *firefox, const char *keys, size_t rows, c
         for (size_t i = 0; i < rows; i++) {
             cp_json_raw(firefox->out, i ? "," : ":[");
             cp_json_raw(firefox->out, cell);
-            cp_writer_drain(firefox->exporter->writer);
+            cp_writer_drain(firefox->writer);
         }
         cp_json_raw(firefox->out, rows ? "]," : ":[],");
     }
@@ -243,16 +244,16 @@ static void write_stack_table(document *doc) {
     const paged_copy *copies = doc->paged_stacks.copies.items;
     size_t plain = firefox->profile->stacks.count - 1, count = plain + doc->paged_stacks.copies.count;
     cp_json_raw(firefox->out, "\"stackTable\":{");
-    CP_FIREFOX_COLUMN(firefox, "frame", count, {
+    CP_JSON_COLUMN(firefox->writer, "frame", count, {
         uint32_t frame = cp_number(&doc->frames, stacks[i < plain ? i + 1 : copies[i - plain].of].frame);
         if (i >= plain) frame = doc->frames.count + paged(doc, &doc->paged_frames, frame, copies[i - plain].page);
         cp_firefox_cell(firefox, frame);
     });
-    CP_FIREFOX_COLUMN(firefox, "prefixOffset", count, {
+    CP_JSON_COLUMN(firefox->writer, "prefixOffset", count, {
         uint32_t parent = stacks[i < plain ? i + 1 : copies[i - plain].of].parent;
         cp_firefox_cell(firefox, parent ? (int64_t)i + 1 - parent : 0);
     });
-    cp_firefox_end_table(firefox, count);
+    cp_json_end_table(firefox->out, count);
 }
 
 static const cp_profile_frame *frame_at(const document *doc, size_t row) {
@@ -274,20 +275,19 @@ static void write_frame_table(document *doc) {
     const cp_profile_function *functions = firefox->profile->functions.items;
     size_t plain = doc->frames.count, count = plain + doc->paged_frames.copies.count;
     cp_json_raw(firefox->out, ",\"frameTable\":{");
-    CP_FIREFOX_COLUMN(firefox, "func", count,
+    CP_JSON_COLUMN(firefox->writer, "func", count,
                       cp_firefox_cell(firefox, cp_number(&doc->functions, frame_at(doc, i)->function)));
-    CP_FIREFOX_COLUMN(firefox, "category", count,
+    CP_JSON_COLUMN(firefox->writer, "category", count,
                       cp_firefox_cell(firefox, categories[functions[frame_at(doc, i)->function].kind]));
-    CP_FIREFOX_COLUMN(firefox, "line", count,
+    CP_JSON_COLUMN(firefox->writer, "line", count,
                       cp_firefox_cell(firefox, frame_at(doc, i)->line ? (int64_t)frame_at(doc, i)->line : -1));
-    CP_FIREFOX_COLUMN(firefox, "lib", count, write_module(doc, &functions[frame_at(doc, i)->function]));
-    CP_FIREFOX_COLUMN(
-        firefox, "innerWindowID", count,
+    CP_JSON_COLUMN(firefox->writer, "lib", count, write_module(doc, &functions[frame_at(doc, i)->function]));
+    CP_JSON_COLUMN(firefox->writer, "innerWindowID", count,
         cp_firefox_cell(firefox, i < plain ? -1 : (int64_t)doc->paged_frames.copies.items[i - plain].page + 1));
     write_constant(firefox, "subcategory inlineDepth", count, "0");
     write_constant(firefox, "address", count, "-1");
     write_constant(firefox, "column nativeSymbol originalLocation", count, "null");
-    cp_firefox_end_table(firefox, count);
+    cp_json_end_table(firefox->out, count);
 }
 
 static const cp_profile_function *function_at(const document *doc, size_t row) {
@@ -302,38 +302,36 @@ static void write_function_table(document *doc) {
     cp_firefox *firefox = &doc->firefox;
     size_t count = doc->functions.count;
     cp_json_raw(firefox->out, ",\"funcTable\":{");
-    CP_FIREFOX_COLUMN(firefox, "name", count, write_string_index(firefox, function_at(doc, i)->name));
-    CP_FIREFOX_COLUMN(firefox, "isJS", count,
+    CP_JSON_COLUMN(firefox->writer, "name", count, write_string_index(firefox, function_at(doc, i)->name));
+    CP_JSON_COLUMN(firefox->writer, "isJS", count,
                       cp_json_raw(firefox->out, cp_is_script(function_at(doc, i)) ? "true" : "false"));
-    CP_FIREFOX_COLUMN(
-        firefox, "relevantForJS", count,
+    CP_JSON_COLUMN(firefox->writer, "relevantForJS", count,
         cp_json_raw(firefox->out, function_at(doc, i)->flags & CP_FUNCTION_SCRIPT_CALLED ? "true" : "false"));
-    CP_FIREFOX_COLUMN(firefox, "resource", count, write_module(doc, function_at(doc, i)));
-    CP_FIREFOX_COLUMN(firefox, "source", count, {
+    CP_JSON_COLUMN(firefox->writer, "resource", count, write_module(doc, function_at(doc, i)));
+    CP_JSON_COLUMN(firefox->writer, "source", count, {
         const cp_profile_function *function = function_at(doc, i);
         cp_firefox_cell(firefox, cp_is_script(function) ? (int64_t)cp_number(&doc->files, function->file) : -1);
     });
-    CP_FIREFOX_COLUMN(
-        firefox, "lineNumber", count,
+    CP_JSON_COLUMN(firefox->writer, "lineNumber", count,
         cp_firefox_cell(firefox, cp_is_script(function_at(doc, i)) ? (int64_t)function_at(doc, i)->first_line : -1));
     write_constant(firefox, "columnNumber originalLocation", count, "null");
-    cp_firefox_end_table(firefox, count);
+    cp_json_end_table(firefox->out, count);
 }
 
 static void write_origin_tables(document *doc) {
     cp_firefox *firefox = &doc->firefox;
     const cp_profile_module *modules = firefox->profile->modules.items;
     cp_json_raw(firefox->out, ",\"resourceTable\":{");
-    CP_FIREFOX_COLUMN(firefox, "name", doc->modules.count,
+    CP_JSON_COLUMN(firefox->writer, "name", doc->modules.count,
                       write_string_index(firefox, modules[doc->modules.rows[i]].name));
     write_constant(firefox, "host", doc->modules.count, "null");
     write_constant(firefox, "type", doc->modules.count, "1");
-    cp_firefox_end_table(firefox, doc->modules.count);
+    cp_json_end_table(firefox->out, doc->modules.count);
     cp_json_raw(firefox->out, ",\"sources\":{");
-    CP_FIREFOX_COLUMN(firefox, "filename", doc->files.count, write_string_index(firefox, doc->files.rows[i]));
+    CP_JSON_COLUMN(firefox->writer, "filename", doc->files.count, write_string_index(firefox, doc->files.rows[i]));
     write_constant(firefox, "id sourceMapURL content", doc->files.count, "null");
     write_constant(firefox, "startLine startColumn", doc->files.count, "1");
-    cp_firefox_end_table(firefox, doc->files.count);
+    cp_json_end_table(firefox->out, doc->files.count);
     cp_json_raw(firefox->out,
                 ",\"nativeSymbols\":{\"libIndex\":[],\"address\":[],\"name\":[],\"functionSize\":[],\"length\":0},"
                 "\"sourceLocationTable\":{\"source\":[],\"line\":[],\"column\":[],\"length\":0}");
@@ -356,7 +354,7 @@ static void write_shared(document *doc) {
     for (size_t i = 0; i < firefox->strings.count; i++) {
         cp_json_raw(firefox->out, cp_json_comma(i));
         write_string(firefox, firefox->strings.rows[i]);
-        cp_writer_drain(firefox->exporter->writer);
+        cp_writer_drain(firefox->writer);
     }
     cp_json_raw(firefox->out, "]},");
 }
@@ -364,7 +362,7 @@ static void write_shared(document *doc) {
 static void write_libraries(document *doc) {
     const cprof_profile *profile = doc->firefox.profile;
     cp_bytes *out = doc->firefox.out;
-    CP_FIREFOX_COLUMN(&doc->firefox, "libs", doc->modules.count, {
+    CP_JSON_COLUMN(doc->firefox.writer, "libs", doc->modules.count, {
         const cp_profile_module *module = &profile->modules.items[doc->modules.rows[i]];
         cp_json_text(out, "{\"name\":", cp_profile_text(profile, module->name));
         cp_json_text(out, ",\"debugName\":", cp_profile_text(profile, module->name));
@@ -401,12 +399,12 @@ static void write_meta(cp_firefox *firefox) {
     cp_firefox_time(firefox, ",\"profilingStartTime\":0,\"profilingEndTime\":", profile->end);
     cp_json_raw(out, ",\"processType\":0,\"stackwalk\":1,\"symbolicated\":true,\"importedFrom\":\"cprof\","
                      "\"sampleUnits\":{\"time\":\"ms\",\"eventDelay\":\"ms\",\"threadCPUDelta\":\"ns\"},");
-    CP_FIREFOX_COLUMN(firefox, "categories", CP_FIREFOX_CATEGORIES + firefox->categories.count,
+    CP_JSON_COLUMN(firefox->writer, "categories", CP_FIREFOX_CATEGORIES + firefox->categories.count,
                       write_category(firefox, i));
     cp_firefox_write_schemas(firefox);
     cp_json_raw(out, "\"extra\":[{");
     size_t problems = profile->problems.count;
-    CP_FIREFOX_COLUMN(firefox, "entries", problems + profile->notes.count, {
+    CP_JSON_COLUMN(firefox->writer, "entries", problems + profile->notes.count, {
         cp_json_string(out, "{\"format\":\"string\",\"label\":", i < problems ? "Problem" : "Note");
         cp_json_text(
             out, ",\"value\":",
@@ -419,7 +417,7 @@ static void write_meta(cp_firefox *firefox) {
 static bool prepare(cp_exporter *exporter, document *doc) {
     const cprof_profile *profile = exporter->profile;
     cp_firefox *firefox = &doc->firefox;
-    *doc = (document){{exporter, profile, exporter->out}, choose_piece(profile)};
+    *doc = (document){{exporter, profile, exporter->writer, exporter->out}, choose_piece(profile)};
     firefox->markers = cp_lay_out_markers(exporter);
     return firefox->markers && cp_unique_ids_init(exporter, &firefox->ids) &&
            cp_numbering_init(exporter, &firefox->strings, profile->strings.count + profile->flows.count) &&

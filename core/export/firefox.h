@@ -12,6 +12,7 @@ typedef struct cp_firefox_schema cp_firefox_schema;
 typedef struct {
     cp_exporter *exporter;
     const cprof_profile *profile;
+    cp_writer *writer;
     cp_bytes *out;
     cp_unique_ids ids;
     cp_numbering strings;    // the profile's strings, then one for each of its flows
@@ -30,25 +31,8 @@ static inline void cp_firefox_time(const cp_firefox *firefox, const char *before
     cp_json_fixed(firefox->out, before, (int64_t)(time - firefox->profile->start), 6);
 }
 
-// Writes `"key":[...],`. The statement appends the cell of row `i`.
-#define CP_FIREFOX_COLUMN(firefox, key, rows, ...)                                                                     \
-    do {                                                                                                               \
-        cp_json_raw((firefox)->out, "\"" key "\":[");                                                                  \
-        for (size_t i = 0; i < (rows); i++) {                                                                          \
-            if (i) cp_json_raw((firefox)->out, ",");                                                                   \
-            __VA_ARGS__;                                                                                               \
-            cp_writer_drain((firefox)->exporter->writer);                                                              \
-        }                                                                                                              \
-        cp_json_raw((firefox)->out, "],");                                                                             \
-    } while (0)
-
 // A negative `value` is null.
 static inline void cp_firefox_cell(const cp_firefox *firefox, int64_t value) {
     if (value < 0) cp_json_raw(firefox->out, "null");
     if (value >= 0) cp_json_int(firefox->out, "", value);
-}
-
-static inline void cp_firefox_end_table(const cp_firefox *firefox, size_t rows) {
-    cp_json_int(firefox->out, "\"length\":", (int64_t)rows);
-    cp_json_raw(firefox->out, "}");
 }

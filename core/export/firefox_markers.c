@@ -182,16 +182,11 @@ static void write_key(cp_bytes *out, const char *before, const schema_field *fie
 
 // "{sql}" becomes "{marker.data.sql}". Other braces would be read as lookups too, so they become parentheses.
 static void write_label(cp_bytes *out, const cp_firefox_schema *schema, cp_text label) {
-    for (const char *at = label.data, *end = at + label.size; at < end; at++) {
-        const char *close = *at == '{' ? memchr(at, '}', (size_t)(end - at)) : NULL;
-        cp_text key = {at + 1, close ? (size_t)(close - at - 1) : 0};
-        const schema_field *field = close ? find_field(schema, key_prefix(key), key) : NULL;
-        if (field) {
-            write_key(out, "{marker.data.", field, "}");
-            at = close;
-        } else {
+    for (cp_text literal, key; cp_next_label_part(&label, &literal, &key);) {
+        for (const char *at = literal.data; at < literal.data + literal.size; at++)
             cp_json_escaped(out, "", (cp_text){*at == '{' ? "(" : *at == '}' ? ")" : at, 1});
-        }
+        const schema_field *field = key.size ? find_field(schema, key_prefix(key), key) : NULL;
+        if (field) write_key(out, "{marker.data.", field, "}");
     }
 }
 
@@ -207,7 +202,7 @@ static void write_labels(const cp_firefox *firefox, const cp_firefox_schema *sch
 
 void cp_firefox_write_schemas(cp_firefox *firefox) {
     cp_bytes *out = firefox->out;
-    CP_FIREFOX_COLUMN(firefox, "markerSchema", firefox->schemas.count, {
+    CP_JSON_COLUMN(firefox->writer, "markerSchema", firefox->schemas.count, {
         const cp_firefox_schema *schema = &firefox->schemas.items[i];
         write_type(out, "{\"name\":", schema);
         write_labels(firefox, schema);
@@ -262,12 +257,12 @@ void cp_firefox_write_markers(cp_firefox *firefox, uint32_t thread) {
     const cp_placed_marker *rows = firefox->markers[thread].items;
     size_t count = firefox->markers[thread].count;
     cp_json_raw(firefox->out, ",\"markers\":{");
-    CP_FIREFOX_COLUMN(firefox, "name", count,
+    CP_JSON_COLUMN(firefox->writer, "name", count,
                       cp_firefox_cell(firefox, cp_number(&firefox->strings, rows[i].marker->name)));
-    CP_FIREFOX_COLUMN(firefox, "startTime", count, cp_firefox_time(firefox, "", rows[i].marker->start));
-    CP_FIREFOX_COLUMN(firefox, "endTime", count, write_end_time(firefox, rows[i].marker));
-    CP_FIREFOX_COLUMN(firefox, "phase", count, cp_firefox_cell(firefox, cp_is_span(rows[i].marker)));
-    CP_FIREFOX_COLUMN(firefox, "category", count, cp_firefox_cell(firefox, category_of(firefox, rows[i].marker)));
-    CP_FIREFOX_COLUMN(firefox, "data", count, write_data(firefox, &rows[i]));
-    cp_firefox_end_table(firefox, count);
+    CP_JSON_COLUMN(firefox->writer, "startTime", count, cp_firefox_time(firefox, "", rows[i].marker->start));
+    CP_JSON_COLUMN(firefox->writer, "endTime", count, write_end_time(firefox, rows[i].marker));
+    CP_JSON_COLUMN(firefox->writer, "phase", count, cp_firefox_cell(firefox, cp_is_span(rows[i].marker)));
+    CP_JSON_COLUMN(firefox->writer, "category", count, cp_firefox_cell(firefox, category_of(firefox, rows[i].marker)));
+    CP_JSON_COLUMN(firefox->writer, "data", count, write_data(firefox, &rows[i]));
+    cp_json_end_table(firefox->out, count);
 }

@@ -28,7 +28,7 @@ static void add_string(cp_bytes *out, cp_text text, bool bracketed) {
     add_tagged(out, 'u', 0);
     size_t start = out->size;
     cp_bytes_add(out, "<", bracketed);
-    cp_add_printable(out, text, ';');
+    cp_add_one_line(out, text, ';');
     cp_bytes_add(out, ">", bracketed);
     uint32_t size = (uint32_t)(out->size - start);
     if (!out->failed) memcpy(out->data + start - sizeof size, &size, sizeof size);

@@ -84,14 +84,15 @@ static void extend(document *doc, column *runs, uint32_t node, uint64_t weight) 
 }
 
 // Samples lie end to end, so in wall time an empty stack fills each gap. Returns the sum of the weights.
-static uint64_t write_column(document *doc, cp_samples samples, bool of_weights) {
+static uint64_t write_column(document *doc, const cp_profile_thread *thread, bool of_weights) {
+cp_samples samples = cp_thread_samples(doc->profile, thread);
     cp_weight weight = doc->exporter->weight;
     column runs = {of_weights};
     uint64_t reached = cp_sample_start(samples.items, samples.items->wall);
     cp_json_raw(doc->out, of_weights ? ",\"weights\":[" : ",\"samples\":[");
     CP_EACH (sample, samples) {
         uint64_t start = CP_MAX(reached, cp_sample_start(sample, sample->wall));
-        if (weight == CP_WEIGHT_WALL && start - reached >= cp_counting_interval(doc->profile)) {
+        if (weight == CP_WEIGHT_WALL && !cp_is_tasks(thread) && start - reached >= cp_counting_interval(doc->profile)) {
             extend(doc, &runs, 0, start - reached);
             reached = start;
         }
@@ -104,11 +105,10 @@ static uint64_t write_column(document *doc, cp_samples samples, bool of_weights)
 }
 
 static void write_samples(document *doc, const cp_profile_thread *thread) {
-    cp_samples samples = cp_thread_samples(doc->profile, thread);
-    if (!samples.count) return;
+    if (!thread->sample_count) return;
     open_profile(doc, "sampled", thread, "");
-    write_column(doc, samples, false);
-    cp_json_int(doc->out, ",\"startValue\":0,\"endValue\":", (int64_t)write_column(doc, samples, true));
+    write_column(doc, thread, false);
+    cp_json_int(doc->out, ",\"startValue\":0,\"endValue\":", (int64_t)write_column(doc, thread, true));
     cp_json_raw(doc->out, "}");
 }
 

@@ -1,6 +1,7 @@
 // A flame graph as a static picture, callers on top. It has no script, and styles nothing outside itself.
 #include "export/call_tree.h"
 #include "export/json.h"
+#include "profile/text.h"
 
 enum { WIDTH = 1200, MARGIN = 10, ROW = 18, HEADER = 46, TEXT_INSET = 4, CHARACTER_WIDTH = 7, NOTES_SHOWN = 5 };
 #define NARROWEST 0.25 // pixels
@@ -27,19 +28,13 @@ static void add_text(cp_bytes *out, cp_text text, size_t limit) {
 
 static cp_text printable(picture *svg, cp_string string) {
     svg->line.size = 0;
-    cp_add_printable(&svg->line, cp_profile_text(svg->exporter->profile, string), ';');
+    cp_add_one_line(&svg->line, cp_profile_text(svg->exporter->profile, string), ';');
     cp_allocated(svg->exporter, !svg->line.failed);
     return cp_bytes_view(&svg->line);
 }
 
 static void add_pixels(cp_bytes *out, const char *before, double pixels) {
     cp_json_fixed(out, before, (int64_t)(pixels * 100 + 0.5), 2);
-}
-
-static void add_duration(cp_bytes *out, const char *before, uint64_t time) {
-    bool in_seconds = time >= CP_SECOND;
-    cp_json_fixed(out, before, (int64_t)(time / (in_seconds ? CP_MILLISECOND : CP_MICROSECOND)), 3);
-    cp_json_raw(out, in_seconds ? " s" : " ms");
 }
 
 static const char *const kind_titles[] = {"Python", "Lua", "native", "other"};
@@ -59,7 +54,7 @@ static void write_box(picture *svg, const cp_call_node *node, uint64_t before) {
     int64_t y = HEADER + (int64_t)(node->depth - 1) * ROW;
     cp_json_raw(out, "<g><title>");
     add_text(out, label, SIZE_MAX);
-    add_duration(out, ": ", node->total);
+    cp_bytes_printf(out, ": %s", cp_duration_label((int64_t)node->total).text);
     cp_json_fixed(out, ", ", (int64_t)(width / (WIDTH - 2 * MARGIN) * 1000 + 0.5), 1);
     add_pixels(out, "%</title><rect x=\"", x);
     cp_json_int(out, "\" y=\"", y);
@@ -101,7 +96,7 @@ static void write_heading(picture *svg) {
     cp_bytes_printf(out, "<text x=\"%d\" y=\"19\" font-size=\"14\" font-weight=\"bold\">", MARGIN);
     add_text(out, profile->title ? printable(svg, profile->title) : cp_text_of("cprof"), 130);
     cp_bytes_printf(out, "</text>\n<text x=\"%d\" y=\"37\" fill=\"#5b6472\">", MARGIN);
-    add_duration(out, "", svg->tree.nodes.items[0].total);
+    cp_json_raw(out, cp_duration_label((int64_t)svg->tree.nodes.items[0].total).text);
     cp_bytes_printf(out, " of %s time</text>\n", cp_weight_name(svg->exporter->weight));
     for (int kind = 0; kind < (int)CP_COUNT(kind_titles); kind++) {
         int x = WIDTH - MARGIN - 72 * ((int)CP_COUNT(kind_titles) - kind);
