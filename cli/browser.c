@@ -103,7 +103,8 @@ static bool answer(int client, const cli_web_tool *tool, const char *path, cp_te
 static cprof_status serve(int server, const cli_web_tool *tool, const char *path, cp_text content) {
     for (bool done = false; !done;) {
         if (poll(&(struct pollfd){server, POLLIN}, 1, PATIENCE_MINUTES * 60 * 1000) == 0)
-            return cp_fail(CPROF_ERROR_TIMEOUT, "%s did not fetch the profile in %d minutes", tool->name, PATIENCE_MINUTES);
+            return cp_fail(CPROF_ERROR_TIMEOUT, "%s did not fetch the profile in %d minutes", tool->name,
+                           PATIENCE_MINUTES);
         int client = accept4(server, NULL, NULL, SOCK_CLOEXEC);
         if (client < 0 && errno != EINTR && errno != ECONNABORTED)
             return cp_fail(CPROF_ERROR_IO, "cannot serve the profile: %s", strerror(errno));
@@ -121,10 +122,13 @@ static cprof_status offer(int server, const cli_web_tool *tool, cp_text content)
         bind(server, (struct sockaddr *)&address, sizeof address) != 0 || listen(server, SOMAXCONN) != 0 ||
         getsockname(server, (struct sockaddr *)&address, &(socklen_t){sizeof address}) != 0 ||
         getrandom(secret, sizeof secret, 0) != sizeof secret)
-        return cp_fail(CPROF_ERROR_IO, "cannot listen on 127.0.0.1:%u for %s: %s", tool->port, tool->name, strerror(errno));
+        return cp_fail(CPROF_ERROR_IO, "cannot listen on 127.0.0.1:%u for %s: %s", tool->port, tool->name,
+                       strerror(errno));
     char path[128], url[512];
     snprintf(path, sizeof path, "/%016" PRIx64 "%016" PRIx64 "-%s", secret[0], secret[1], tool->file);
-    snprintf(url, sizeof url, tool->escapes_url ? "%s%shttp%%3A%%2F%%2F127.0.0.1%%3A%u%%2F%s" : "%s%shttp://127.0.0.1:%u/%s", tool->origin, tool->opening, ntohs(address.sin_port), path + 1);
+    snprintf(url, sizeof url,
+             tool->escapes_url ? "%s%shttp%%3A%%2F%%2F127.0.0.1%%3A%u%%2F%s" : "%s%shttp://127.0.0.1:%u/%s",
+             tool->origin, tool->opening, ntohs(address.sin_port), path + 1);
     fprintf(stderr, "cprof: waiting for %s to fetch the profile. If it does not open, go to\n%s\n", tool->name, url);
     cli_open_browser(url);
     return serve(server, tool, path, content);

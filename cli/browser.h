@@ -2,7 +2,6 @@
 #pragma once
 #include "cli.h"
 
-
 // Starts $BROWSER, or the desktop's, on a path or URL. False if there is none, or it failed at once.
 bool cli_open_browser(const char *address);
 
@@ -12,7 +11,7 @@ typedef struct {
     const char *opening; // what comes between the origin and that URL
     const char *file;    // its suffix is the format
     bool escapes_url;
-    unsigned port;       // the only one that it may fetch from, or 0
+    unsigned port; // the only one that it may fetch from, or 0
 } cli_web_tool;
 
 // Opens the tool, and serves it `content` once, over loopback and under a name that cannot be guessed.

@@ -30,8 +30,10 @@ static const cli_syntax syntax = {
     .options = {options, cli_filter_options},
 };
 
-static const cli_web_tool firefox = {"the Firefox Profiler", "https://profiler.firefox.com", "/from-url/", "profile.json.gz", .escapes_url = true};
-static const cli_web_tool perfetto = {"Perfetto", "https://ui.perfetto.dev", "/#!/?url=", "profile.pftrace", .port = 9001};
+static const cli_web_tool firefox = {"the Firefox Profiler", "https://profiler.firefox.com", "/from-url/",
+                                     "profile.json.gz", .escapes_url = true};
+static const cli_web_tool perfetto = {"Perfetto", "https://ui.perfetto.dev", "/#!/?url=", "profile.pftrace",
+                                      .port = 9001};
 
 static cprof_status write_file(const char *path, const cp_bytes *content) {
     cp_output output;
@@ -53,7 +55,9 @@ static cprof_status open_page(const cp_bytes *page) {
     close(fd);
     cprof_status status = write_file(path, page);
     if (status != CPROF_OK) return unlink(path), status;
-    fprintf(stderr, cli_open_browser(path) ? "cprof: opened %s\n" : "cprof: no browser could be started; the page is %s\n", path);
+    fprintf(stderr,
+            cli_open_browser(path) ? "cprof: opened %s\n" : "cprof: no browser could be started; the page is %s\n",
+            path);
     return CPROF_OK;
 }
 
@@ -66,7 +70,8 @@ static cprof_status show(const cprof_profile *profile, const cprof_profile *base
     return status;
 }
 
-static cprof_status hand_over(const cprof_profile *profile, cli_web_tool tool, const char *port, const cli_arguments *arguments) {
+static cprof_status hand_over(const cprof_profile *profile, cli_web_tool tool, const char *port,
+                              const cli_arguments *arguments) {
     double number = tool.port;
     if (port) CP_TRY(cp_parse_number("port", port, 0, 65535, &number));
     tool.port = (unsigned)number;
@@ -82,13 +87,16 @@ int cli_view_profile(const cprof_profile *profile) {
     return status == CPROF_OK ? 0 : cli_fail(status);
 }
 
-static const char *wrong_usage(const cli_arguments *arguments, int tools, const char *base, const char *output, const char *port) {
+static const char *wrong_usage(const cli_arguments *arguments, int tools, const char *base, const char *output,
+                               const char *port) {
     const char *suffix = output ? strrchr(output, '.') : NULL;
     if (arguments->word_count > 1) return "view takes one profile; to compare two, use cprof view NEW --base OLD";
     if (tools > 1) return "choose one of --firefox and --perfetto";
-    if (tools && (base || output)) return "--base and --output are for cprof's own viewer, not for --firefox or --perfetto";
+    if (tools && (base || output))
+        return "--base and --output are for cprof's own viewer, not for --firefox or --perfetto";
     if (!tools && port) return "--port needs --firefox or --perfetto";
-    if (output && (!suffix || strcasecmp(suffix, ".html") != 0)) return "--output must end with .html; cprof convert writes the other formats";
+    if (output && (!suffix || strcasecmp(suffix, ".html") != 0))
+        return "--output must end with .html; cprof convert writes the other formats";
     return NULL;
 }
 

@@ -90,7 +90,7 @@ static void write_samples(document *doc, const cp_profile_thread *thread, cp_sam
     uint64_t reached = 0, divisor = cp_timeline_divisor(doc->profile, thread);
     CP_EACH (sample, samples) {
         uint64_t weight = cp_sample_weight(sample, doc->exporter->weight) / divisor;
-uint64_t start = CP_MAX(cp_sample_start(sample, weight), doc->profile->start);
+        uint64_t start = CP_MAX(sample->time - CP_MIN(weight, sample->time), cp_sample_start(thread, sample));
         if (!weight) continue;
         // A gap shorter than a sample would only chop the callers to bits.
         if (!reached || start >= reached + cp_counting_interval(doc->profile)) {
@@ -207,7 +207,8 @@ static void write_document(document *doc) {
         cp_samples samples = cp_thread_samples(profile, thread);
         move_to(doc, thread->process, doc->ids.tids[index]);
         if (named_process != thread->process)
-            write_name(doc, "process_name", cp_profile_text(profile, profile->processes.items[thread->process].name), "");
+            write_name(doc, "process_name", cp_profile_text(profile, profile->processes.items[thread->process].name),
+                       "");
         named_process = thread->process;
         write_name(doc, "thread_name", cp_profile_text(profile, thread->name), "");
         CP_EACH (placed, markers[index]) write_marker(doc, placed, shared);

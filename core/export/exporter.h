@@ -2,6 +2,7 @@
 #pragma once
 #include "base/error.h"
 #include "export/writer.h"
+#include "profile/shown.h"
 #include "profile/view.h"
 
 typedef struct {
@@ -51,10 +52,6 @@ static inline cp_samples cp_thread_samples(const cprof_profile *profile, const c
 }
 static inline uint32_t cp_thread_index(const cprof_profile *profile, const cp_profile_thread *thread) {
     return (uint32_t)(thread - profile->threads.items);
-}
-// Where the `length` that ends at a sample begins.
-static inline uint64_t cp_sample_start(const cp_profile_sample *sample, uint64_t length) {
-    return sample->time - CP_MIN(length, sample->time);
 }
 // What one sample is worth in the formats that count them.
 static inline uint64_t cp_counting_interval(const cprof_profile *profile) {
@@ -131,7 +128,3 @@ bool cp_unique_ids_init(cp_exporter *exporter, cp_unique_ids *ids);
 
 // The values from `first` on that belong to one counter of one process end before the result.
 size_t cp_counter_end(const cprof_profile *profile, size_t first);
-
-static inline bool cp_is_script(const cp_profile_function *function) {
-    return function->kind == CP_FRAME_PYTHON || function->kind == CP_FRAME_LUA;
-}

@@ -65,8 +65,8 @@ static void make_rows(document *doc, const cp_profile_thread *thread) {
     uint64_t last = 0;
     doc->rows.count = 0;
     CP_EACH (sample, samples) {
-        uint64_t length = cp_is_tasks(thread) ? 0 : sample->wall;
-uint64_t time = cp_sample_start(sample, length), weight = cp_sample_weight(sample, exporter->weight);
+        uint64_t time = cp_sample_start(thread, sample), length = sample->time - time;
+        uint64_t weight = cp_sample_weight(sample, exporter->weight);
         uint64_t pieces = length <= doc->piece ? 1 : 1 + (length - 1) / doc->piece;
         if (!cp_allocated(exporter, CP_RESERVE(&doc->rows, doc->rows.count + pieces + 1))) return;
         // A CPU delta counts from the row before, so each unbroken run of samples opens with an empty row.
@@ -108,7 +108,7 @@ static void write_used_pages(document *doc, uint32_t thread) {
         if (marker->flags & CP_MARKER_PAGE) cp_number(&doc->pages, (uint32_t)(marker - firefox->profile->pages.items));
     }
     CP_JSON_COLUMN(firefox->writer, "usedInnerWindowIDs", doc->pages.count,
-                      cp_firefox_cell(firefox, doc->pages.rows[i] + 1));
+                   cp_firefox_cell(firefox, doc->pages.rows[i] + 1));
     cp_numbering_clear(&doc->pages);
 }
 
@@ -276,13 +276,14 @@ static void write_frame_table(document *doc) {
     size_t plain = doc->frames.count, count = plain + doc->paged_frames.copies.count;
     cp_json_raw(firefox->out, ",\"frameTable\":{");
     CP_JSON_COLUMN(firefox->writer, "func", count,
-                      cp_firefox_cell(firefox, cp_number(&doc->functions, frame_at(doc, i)->function)));
+                   cp_firefox_cell(firefox, cp_number(&doc->functions, frame_at(doc, i)->function)));
     CP_JSON_COLUMN(firefox->writer, "category", count,
-                      cp_firefox_cell(firefox, categories[functions[frame_at(doc, i)->function].kind]));
+                   cp_firefox_cell(firefox, categories[functions[frame_at(doc, i)->function].kind]));
     CP_JSON_COLUMN(firefox->writer, "line", count,
-                      cp_firefox_cell(firefox, frame_at(doc, i)->line ? (int64_t)frame_at(doc, i)->line : -1));
+                   cp_firefox_cell(firefox, frame_at(doc, i)->line ? (int64_t)frame_at(doc, i)->line : -1));
     CP_JSON_COLUMN(firefox->writer, "lib", count, write_module(doc, &functions[frame_at(doc, i)->function]));
-    CP_JSON_COLUMN(firefox->writer, "innerWindowID", count,
+    CP_JSON_COLUMN(
+        firefox->writer, "innerWindowID", count,
         cp_firefox_cell(firefox, i < plain ? -1 : (int64_t)doc->paged_frames.copies.items[i - plain].page + 1));
     write_constant(firefox, "subcategory inlineDepth", count, "0");
     write_constant(firefox, "address", count, "-1");
@@ -304,15 +305,17 @@ static void write_function_table(document *doc) {
     cp_json_raw(firefox->out, ",\"funcTable\":{");
     CP_JSON_COLUMN(firefox->writer, "name", count, write_string_index(firefox, function_at(doc, i)->name));
     CP_JSON_COLUMN(firefox->writer, "isJS", count,
-                      cp_json_raw(firefox->out, cp_is_script(function_at(doc, i)) ? "true" : "false"));
-    CP_JSON_COLUMN(firefox->writer, "relevantForJS", count,
+                   cp_json_raw(firefox->out, cp_is_script(function_at(doc, i)) ? "true" : "false"));
+    CP_JSON_COLUMN(
+        firefox->writer, "relevantForJS", count,
         cp_json_raw(firefox->out, function_at(doc, i)->flags & CP_FUNCTION_SCRIPT_CALLED ? "true" : "false"));
     CP_JSON_COLUMN(firefox->writer, "resource", count, write_module(doc, function_at(doc, i)));
     CP_JSON_COLUMN(firefox->writer, "source", count, {
         const cp_profile_function *function = function_at(doc, i);
         cp_firefox_cell(firefox, cp_is_script(function) ? (int64_t)cp_number(&doc->files, function->file) : -1);
     });
-    CP_JSON_COLUMN(firefox->writer, "lineNumber", count,
+    CP_JSON_COLUMN(
+        firefox->writer, "lineNumber", count,
         cp_firefox_cell(firefox, cp_is_script(function_at(doc, i)) ? (int64_t)function_at(doc, i)->first_line : -1));
     write_constant(firefox, "columnNumber originalLocation", count, "null");
     cp_json_end_table(firefox->out, count);
@@ -323,7 +326,7 @@ static void write_origin_tables(document *doc) {
     const cp_profile_module *modules = firefox->profile->modules.items;
     cp_json_raw(firefox->out, ",\"resourceTable\":{");
     CP_JSON_COLUMN(firefox->writer, "name", doc->modules.count,
-                      write_string_index(firefox, modules[doc->modules.rows[i]].name));
+                   write_string_index(firefox, modules[doc->modules.rows[i]].name));
     write_constant(firefox, "host", doc->modules.count, "null");
     write_constant(firefox, "type", doc->modules.count, "1");
     cp_json_end_table(firefox->out, doc->modules.count);
@@ -400,7 +403,7 @@ static void write_meta(cp_firefox *firefox) {
     cp_json_raw(out, ",\"processType\":0,\"stackwalk\":1,\"symbolicated\":true,\"importedFrom\":\"cprof\","
                      "\"sampleUnits\":{\"time\":\"ms\",\"eventDelay\":\"ms\",\"threadCPUDelta\":\"ns\"},");
     CP_JSON_COLUMN(firefox->writer, "categories", CP_FIREFOX_CATEGORIES + firefox->categories.count,
-                      write_category(firefox, i));
+                   write_category(firefox, i));
     cp_firefox_write_schemas(firefox);
     cp_json_raw(out, "\"extra\":[{");
     size_t problems = profile->problems.count;

@@ -258,7 +258,7 @@ void cp_firefox_write_markers(cp_firefox *firefox, uint32_t thread) {
     size_t count = firefox->markers[thread].count;
     cp_json_raw(firefox->out, ",\"markers\":{");
     CP_JSON_COLUMN(firefox->writer, "name", count,
-                      cp_firefox_cell(firefox, cp_number(&firefox->strings, rows[i].marker->name)));
+                   cp_firefox_cell(firefox, cp_number(&firefox->strings, rows[i].marker->name)));
     CP_JSON_COLUMN(firefox->writer, "startTime", count, cp_firefox_time(firefox, "", rows[i].marker->start));
     CP_JSON_COLUMN(firefox->writer, "endTime", count, write_end_time(firefox, rows[i].marker));
     CP_JSON_COLUMN(firefox->writer, "phase", count, cp_firefox_cell(firefox, cp_is_span(rows[i].marker)));

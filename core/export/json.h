@@ -26,15 +26,15 @@ void cp_json_double(cp_bytes *out, const char *before, double value);
 static inline const char *cp_json_comma(size_t index) { return index ? "," : ""; }
 
 // Writes `"key":[...],` to a cp_writer. The statement appends the cell of row `i`.
-#define CP_JSON_COLUMN(writer, key, rows, ...) \
-    do { \
-        cp_json_raw(&(writer)->bytes, "\"" key "\":["); \
-        for (size_t i = 0; i < (rows); i++) { \
-            if (i) cp_json_raw(&(writer)->bytes, ","); \
-            __VA_ARGS__; \
-            cp_writer_drain(writer); \
-        } \
-        cp_json_raw(&(writer)->bytes, "],"); \
+#define CP_JSON_COLUMN(writer, key, rows, ...)                                                                         \
+    do {                                                                                                               \
+        cp_json_raw(&(writer)->bytes, "\"" key "\":[");                                                                \
+        for (size_t i = 0; i < (rows); i++) {                                                                          \
+            if (i) cp_json_raw(&(writer)->bytes, ",");                                                                 \
+            __VA_ARGS__;                                                                                               \
+            cp_writer_drain(writer);                                                                                   \
+        }                                                                                                              \
+        cp_json_raw(&(writer)->bytes, "],");                                                                           \
     } while (0)
 
 // Closes an object of such columns.

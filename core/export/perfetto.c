@@ -292,11 +292,12 @@ static void write_markers(document *doc, const cp_thread_markers *markers, uint6
 // A sample has no weight here, so one that weighs n is written n times, spread over the time it stands for.
 static void write_samples(document *doc, const cp_profile_thread *thread) {
     cp_samples samples = cp_thread_samples(doc->profile, thread);
-    cp_rounding rounding = cp_rounding_to(cp_counting_interval(doc->profile) * cp_timeline_divisor(doc->profile, thread));
+    cp_rounding rounding =
+        cp_rounding_to(cp_counting_interval(doc->profile) * cp_timeline_divisor(doc->profile, thread));
     cp_bytes *out = doc->out;
     CP_EACH (sample, samples) {
         uint64_t count = cp_round(&rounding, cp_sample_weight(sample, doc->exporter->weight));
-        uint64_t step = count > 1 && !cp_is_tasks(thread) ? sample->wall / count : 0;
+        uint64_t step = count > 1 ? (sample->time - cp_sample_start(thread, sample)) / count : 0;
         if (count) define_stack(doc, sample->stack);
         while (count-- && doc->exporter->writer->status == CPROF_OK) {
             size_t packet = begin_packet(doc, NEEDS_STATE);

@@ -85,13 +85,13 @@ static void extend(document *doc, column *runs, uint32_t node, uint64_t weight) 
 
 // Samples lie end to end, so in wall time an empty stack fills each gap. Returns the sum of the weights.
 static uint64_t write_column(document *doc, const cp_profile_thread *thread, bool of_weights) {
-cp_samples samples = cp_thread_samples(doc->profile, thread);
+    cp_samples samples = cp_thread_samples(doc->profile, thread);
     cp_weight weight = doc->exporter->weight;
     column runs = {of_weights};
-    uint64_t reached = cp_sample_start(samples.items, samples.items->wall);
+    uint64_t reached = cp_sample_start(thread, samples.items);
     cp_json_raw(doc->out, of_weights ? ",\"weights\":[" : ",\"samples\":[");
     CP_EACH (sample, samples) {
-        uint64_t start = CP_MAX(reached, cp_sample_start(sample, sample->wall));
+        uint64_t start = CP_MAX(reached, cp_sample_start(thread, sample));
         if (weight == CP_WEIGHT_WALL && !cp_is_tasks(thread) && start - reached >= cp_counting_interval(doc->profile)) {
             extend(doc, &runs, 0, start - reached);
             reached = start;

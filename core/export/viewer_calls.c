@@ -1,4 +1,5 @@
-// The viewer's stacks, and each thread's exact totals for them. With too many, the lightest are folded into their callers.
+// The viewer's stacks, and each thread's exact totals for them. With too many, the lightest are folded into their
+// callers.
 #include "export/viewer.h"
 
 #include <stdlib.h>
@@ -17,14 +18,16 @@ static bool gather_totals(cp_viewer *viewer, uint64_t *under) {
     const cprof_profile *profile = viewer->profile;
     cp_tally *tally = &viewer->merged;
     CP_EACH (thread, profile->threads) {
-        cp_tally_thread(viewer->exporter, tally, cp_thread_shown(profile, thread) ? cp_thread_samples(profile, thread) : (cp_samples){0});
+        cp_tally_thread(viewer->exporter, tally,
+                        cp_thread_shown(profile, thread) ? cp_thread_samples(profile, thread) : (cp_samples){0});
         for (uint32_t i = 0; i < tally->stacks.count; i++) {
             under[tally->stacks.rows[i]] += tally->sums[i].wall;
             if (!CP_PUSH(&viewer->totals, (cp_stack_total){tally->stacks.rows[i], tally->sums[i]})) return false;
         }
         viewer->first_total[cp_thread_index(profile, thread) + 1] = viewer->totals.count;
     }
-    for (size_t stack = profile->stacks.count - 1; stack; stack--) under[profile->stacks.items[stack].parent] += under[stack];
+    for (size_t stack = profile->stacks.count - 1; stack; stack--)
+        under[profile->stacks.items[stack].parent] += under[stack];
     return true;
 }
 
@@ -48,7 +51,7 @@ static bool prune(cp_viewer *viewer, pruning *plan, uint64_t least) {
         const cp_profile_stack *row = &profile->stacks.items[stack];
         uint32_t parent = viewer->stack_id[row->parent], *id = &viewer->stack_id[stack];
         if (plan->under[stack] >= least) {
-            plan->kept[*id = plan->count++] = (cp_profile_stack){parent, row->frame};
+            plan->kept[ *id = plan->count++] = (cp_profile_stack){parent, row->frame};
         } else if (plan->kept[parent].frame == SMALL_CALLS) {
             *id = parent;
         } else {
@@ -81,13 +84,17 @@ static void write_tables(cp_viewer *viewer, const pruning *plan, cp_numbering *f
     cp_numbering *frames = &viewer->frames;
     cp_json_raw(out, "\"stacks\":{");
     CP_JSON_COLUMN(writer, "back", plan->count, cp_json_int(out, "", (int64_t)i - plan->kept[i].parent));
-    CP_JSON_COLUMN(writer, "frame", plan->count,
-                   cp_json_int(out, "", !i || plan->kept[i].frame == SMALL_CALLS ? 0 : cp_number(frames, plan->kept[i].frame) + 1));
+    CP_JSON_COLUMN(
+        writer, "frame", plan->count,
+        cp_json_int(out, "",
+                    !i || plan->kept[i].frame == SMALL_CALLS ? 0 : cp_number(frames, plan->kept[i].frame) + 1));
     cp_json_end_table(out, plan->count);
     cp_json_raw(out, ",\"frames\":{");
-    CP_JSON_COLUMN(writer, "line", frames->count + 1, cp_json_int(out, "", i ? profile->frames.items[frames->rows[i - 1]].line : 0));
-    CP_JSON_COLUMN(writer, "function", frames->count + 1,
-                   cp_json_int(out, "", i ? cp_number(functions, profile->frames.items[frames->rows[i - 1]].function) + 1 : 0));
+    CP_JSON_COLUMN(writer, "line", frames->count + 1,
+                   cp_json_int(out, "", i ? profile->frames.items[frames->rows[i - 1]].line : 0));
+    CP_JSON_COLUMN(
+        writer, "function", frames->count + 1,
+        cp_json_int(out, "", i ? cp_number(functions, profile->frames.items[frames->rows[i - 1]].function) + 1 : 0));
     cp_json_end_table(out, frames->count + 1);
     cp_json_raw(out, ",");
     CP_JSON_COLUMN(writer, "functions", functions->count + 1, {
@@ -111,9 +118,11 @@ bool cp_viewer_write_calls(cp_viewer *viewer) {
         !cp_allocated(exporter, gather_totals(viewer, plan.under)))
         return false;
     uint64_t least = 0;
-    while (!prune(viewer, &plan, least) && least <= plan.under[0]) least = CP_MAX(least + least / 2, CP_MILLISECOND / 8);
+    while (!prune(viewer, &plan, least) && least <= plan.under[0])
+        least = CP_MAX(least + least / 2, CP_MILLISECOND / 8);
     if (least) {
-        cp_json_fixed(&viewer->notes, "\"Thinned: paths of calls that took less than ", (int64_t)(least / CP_MICROSECOND), 3);
+        cp_json_fixed(&viewer->notes, "\"Thinned: paths of calls that took less than ",
+                      (int64_t)(least / CP_MICROSECOND), 3);
         cp_json_raw(&viewer->notes, " ms in all are shown as [small calls]. Their callers' totals are exact.\",");
     }
     write_tables(viewer, &plan, &functions);

@@ -11,7 +11,8 @@ enum { CONTEXT_LINES = 2, LONGEST_LINE = 300, MOST_SOURCE_TEXT = 2 << 20 };
 
 static void write_texts(const cp_viewer *viewer, const char *before, const cp_string *strings, size_t count) {
     cp_json_raw(viewer->out, before);
-    for (size_t i = 0; i < count; i++) cp_json_text(viewer->out, cp_json_comma(i), cp_profile_text(viewer->profile, strings[i]));
+    for (size_t i = 0; i < count; i++)
+        cp_json_text(viewer->out, cp_json_comma(i), cp_profile_text(viewer->profile, strings[i]));
     cp_json_raw(viewer->out, "],");
 }
 
@@ -114,7 +115,8 @@ static void write_sources(cp_viewer *viewer) {
     for (uint32_t i = 0; !viewer->exporter->no_source && i < viewer->frames.count; i++) {
         const cp_profile_function *function = cp_frame_function(profile, viewer->frames.rows[i]);
         uint32_t line = profile->frames.items[viewer->frames.rows[i]].line;
-        if (cp_is_script(function) && line) wanted[count++] = (wanted_line){function->flags & CP_FUNCTION_LIBRARY, function->file, line};
+        if (cp_is_script(function) && line)
+            wanted[count++] = (wanted_line){function->flags & CP_FUNCTION_LIBRARY, function->file, line};
     }
     qsort(wanted, count, sizeof *wanted, compare_lines);
     cp_json_raw(viewer->out, "\"sources\":[");

@@ -68,15 +68,18 @@ bool cp_viewer_plan_markers(cp_viewer *viewer) {
     size_t quota = quota_for(names, profile->strings.count, budget);
     if (!quota) names[0].count = count;
     size_t kept = keep_longest(viewer, names, quota ? quota : budget, quota);
-    cp_bytes_printf(&viewer->notes, "\"Thinned: the timeline has %zu of %zu markers, the longest of each run of one name, "
-                    "so flows may skip steps. The Spans table counts them all.\",", kept, count);
+    cp_bytes_printf(&viewer->notes,
+                    "\"Thinned: the timeline has %zu of %zu markers, the longest of each run of one name, "
+                    "so flows may skip steps. The Spans table counts them all.\",",
+                    kept, count);
     return true;
 }
 
 static void write_detail_value(cp_bytes *out, const cp_detail *detail) {
     if (detail->type == CPROF_FIELD_TEXT) cp_json_escaped(out, "", detail->text);
     if (detail->type == CPROF_FIELD_INT) cp_json_int(out, "", detail->integer);
-    if (detail->type == CPROF_FIELD_BOOL || (detail->type == CPROF_FIELD_DOUBLE && isfinite(detail->real))) cp_json_detail(out, "", detail);
+    if (detail->type == CPROF_FIELD_BOOL || (detail->type == CPROF_FIELD_DOUBLE && isfinite(detail->real)))
+        cp_json_detail(out, "", detail);
 }
 
 // The label of the marker's type with its fields filled in, or else its text.
@@ -98,7 +101,8 @@ static void write_label(const cp_viewer *viewer, const cp_profile_marker *marker
 }
 
 static void write_flows(cp_bytes *out, const cp_profile_marker *marker) {
-    bool has_flow = marker->flow != CP_NONE, has_other = marker->end_flow != CP_NONE && marker->end_flow != marker->flow;
+    bool has_flow = marker->flow != CP_NONE,
+         has_other = marker->end_flow != CP_NONE && marker->end_flow != marker->flow;
     if (has_flow) cp_json_int(out, ",\"flows\":[", marker->flow);
     if (has_other) cp_json_int(out, has_flow ? "," : ",\"flows\":[", marker->end_flow);
     if (has_flow || has_other) cp_json_raw(out, "]");
@@ -139,7 +143,8 @@ void cp_viewer_write_markers(cp_viewer *viewer, uint32_t thread) {
 // ---- Counters
 
 // Fills `kept` with the lowest and highest finite value of each run, and the last of all, in order.
-static size_t choose_values(const cp_profile_counter *values, size_t count, size_t run, const cp_profile_counter **kept) {
+static size_t choose_values(const cp_profile_counter *values, size_t count, size_t run,
+                            const cp_profile_counter **kept) {
     size_t size = 0;
     for (size_t first = 0; first < count; first += run) {
         const cp_profile_counter *low = NULL, *high = NULL;
@@ -151,7 +156,8 @@ static size_t choose_values(const cp_profile_counter *values, size_t count, size
         if (low) kept[size++] = CP_MIN(low, high);
         if (low != high) kept[size++] = CP_MAX(low, high);
     }
-    if (size && kept[size - 1] != &values[count - 1] && isfinite(values[count - 1].value)) kept[size++] = &values[count - 1];
+    if (size && kept[size - 1] != &values[count - 1] && isfinite(values[count - 1].value))
+        kept[size++] = &values[count - 1];
     return size;
 }
 
@@ -159,10 +165,13 @@ void cp_viewer_write_counters(cp_viewer *viewer) {
     const cprof_profile *profile = viewer->profile;
     cp_writer *writer = viewer->exporter->writer;
     cp_bytes *out = viewer->out;
-    size_t total = profile->counters.count, run = total > MOST_COUNTER_VALUES ? 2 * (total / MOST_COUNTER_VALUES + 1) : 1;
+    size_t total = profile->counters.count,
+           run = total > MOST_COUNTER_VALUES ? 2 * (total / MOST_COUNTER_VALUES + 1) : 1;
     const cp_profile_counter **kept;
     if (!CP_SCRATCH(viewer->exporter, kept, total)) return;
-    if (run > 1) cp_bytes_printf(&viewer->notes, "\"Thinned: long counters show the lowest and highest of every %zu values.\",", run);
+    if (run > 1)
+        cp_bytes_printf(&viewer->notes, "\"Thinned: long counters show the lowest and highest of every %zu values.\",",
+                        run);
     cp_json_raw(out, "\"counters\":[");
     for (size_t first = 0, end; first < total; first = end) {
         const cp_profile_counter *values = &profile->counters.items[first];

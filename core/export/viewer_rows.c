@@ -20,9 +20,9 @@ static row_state state_of(const cp_profile_sample *sample) {
 }
 
 // Takes the next group from `samples`, and returns how many rows it made, which lie end to end.
-static size_t take_group(cp_samples *samples, uint64_t group_time, bool instants, row rows[STATES]) {
+static size_t take_group(const cp_profile_thread *thread, cp_samples *samples, uint64_t group_time, row rows[STATES]) {
     row by_state[STATES] = {0};
-    uint64_t start = cp_sample_start(samples->items, instants ? 0 : samples->items->wall), limit = start + group_time;
+    uint64_t start = cp_sample_start(thread, samples->items), limit = start + group_time;
     do {
         const cp_profile_sample *sample = samples->items++;
         row *to = &by_state[state_of(sample)];
@@ -35,7 +35,7 @@ static size_t take_group(cp_samples *samples, uint64_t group_time, bool instants
     for (const row *made = by_state; made < by_state + STATES; made++) {
         if (!made->sample) continue;
         rows[count++] = (row){start, made->wall, made->cpu, made->sample};
-        start += made->wall;
+        start += cp_is_tasks(thread) ? 0 : made->wall;
     }
     return count;
 }
@@ -46,7 +46,7 @@ static size_t count_rows(const cp_viewer *viewer) {
     CP_EACH_SHOWN_THREAD (thread, viewer->profile) {
         cp_samples samples = cp_thread_samples(viewer->profile, thread);
         if (!viewer->group_time) count += samples.count;
-        while (viewer->group_time && samples.count) count += take_group(&samples, viewer->group_time, cp_is_tasks(thread), rows);
+        while (viewer->group_time && samples.count) count += take_group(thread, &samples, viewer->group_time, rows);
     }
     return count;
 }
@@ -58,7 +58,8 @@ void cp_viewer_plan_rows(cp_viewer *viewer) {
         viewer->group_time = present * (count / MOST_ROWS + 1);
     }
     if (!viewer->group_time) return;
-    cp_json_fixed(&viewer->notes, "\"Thinned: the timeline joins samples into steps of ", (int64_t)viewer->group_time, 6);
+    cp_json_fixed(&viewer->notes, "\"Thinned: the timeline joins samples into steps of ", (int64_t)viewer->group_time,
+                  6);
     cp_json_raw(&viewer->notes, " ms, so a selected time's stacks are estimates. Totals of whole threads are exact. "
                                 "For a range in full, use cprof view --from T --to T.\",");
 }
@@ -73,7 +74,7 @@ void cp_viewer_write_rows(cp_viewer *viewer, const cp_profile_thread *thread) {
     CP_ARRAY(row) made = {0};
     cp_samples samples = cp_thread_samples(viewer->profile, thread);
     while (samples.count && cp_allocated(viewer->exporter, CP_RESERVE(&made, made.count + STATES)))
-        made.count += take_group(&samples, viewer->group_time, cp_is_tasks(thread), made.items + made.count);
+        made.count += take_group(thread, &samples, viewer->group_time, made.items + made.count);
     const row *rows = made.items;
     cp_json_raw(out, ",\"rows\":{");
     CP_JSON_COLUMN(writer, "gap", made.count, cp_viewer_time(out, "", rows[i].start - row_end(viewer, rows, i)));
