@@ -7,7 +7,7 @@ PYTHON_VERSIONS := $(shell sed -n 's/^python\([^ ]*\) .*/\1/p' tools/interpreter
 VENV_NAMES := main debian $(PYTHON_VERSIONS)
 python_main := $(TOOLS)/venv/bin/python
 python_debian := /usr/bin/python3
-python_pip = $(PYTHON)
+python_pip = "$(PYTHON)"
 $(foreach version,$(PYTHON_VERSIONS),$(eval python_$(version) := $(TOOLS)/interpreters/python$(version)/bin/python))
 
 EXTENSION_SOURCES := $(sort $(shell find bindings/python -name '*.c'))
@@ -29,6 +29,7 @@ $(BUILD)/python/$(1)/_cprof.so: $(EXTENSION_SOURCES:bindings/python/%.c=$(BUILD)
 endef
 $(foreach name,$(VENV_NAMES) pip,$(eval $(call python_extension,$(name))))
 
+# The start-up hook is a .pth line on every version: a .start file would make each process import pkgutil and re.
 # Puts the package for the interpreter named $(1) into the folder $(2). The core goes into cprof/_prefix.
 define install_package
 	install -D -m 644 -t "$(2)/cprof" $(PACKAGE_FILES)
@@ -54,7 +55,17 @@ $(BUILD)/venvs/%/.installed: $(BUILD)/venvs/%/pyvenv.cfg $(BUILD)/python/%/_cpro
 	@rm -rf $(@D)/site/cprof
 	@$(call install_package,$*,$(@D)/site)
 	@mkdir $(@D)/site/cprof/_prefix && ln -sr $(addprefix $(BUILD)/,bin lib include) $(@D)/site/cprof/_prefix
+	@mkdir -p $(@D)/site/cprof-0.dist-info && cd $(@D)/site/cprof-0.dist-info && \
+	    printf 'Name: cprof\nVersion: $(VERSION)\n' > METADATA && \
+	    printf '[pytest11]\ncprof = cprof.pytest_plugin\n' > entry_points.txt
 	@$(@D)/bin/python -S -m compileall -q $(@D)/site/cprof/*.py
 	@touch $@
 
 $(BUILD)/tidy/bindings/python/%.ok: TIDY_OPTIONS += $(call python_includes,$(python_main))
+
+.PHONY: lint-mypy
+LINTS += lint-mypy
+lint-mypy: $(BUILD)/venvs/main
+	cd bindings/python && $(abspath $</bin/python) -m mypy --config-file ../../pyproject.toml \
+	    --cache-dir $(abspath $(BUILD)/mypy) cprof ../../setup.py
+	cd $(BUILD) && venvs/main/bin/python -m mypy.stubtest --mypy-config-file $(abspath pyproject.toml) cprof._cprof

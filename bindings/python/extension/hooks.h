@@ -1,0 +1,34 @@
+// Methods of other libraries that are wrapped, while something records, to give markers with no change to the program.
+#pragma once
+#include "extension/markers.h"
+
+typedef struct {
+    module_state *state;
+    PyObject *const *values; // the positional arguments, from `self` on
+    Py_ssize_t count;
+    // Set by `before`.
+    cprof_flow flow;
+    cprof_span *span; // ends with the call
+} hooked_call;
+
+// Errors that `before` and `after` leave are dropped. `after` runs only if the call succeeded.
+typedef struct {
+    const char *module, *type, *method;
+    void (*before)(hooked_call *call);
+    void (*after)(hooked_call *call, PyObject *result);
+} hook;
+
+#define HANDOVER_CATEGORY "handover"
+extern const hook handover_hooks[]; // ends with a NULL module
+
+// `text` is used if it is a str. The caller releases `held`.
+static inline cprof_marker auto_marker(module_state *state, const char *category, const char *name, PyObject *text,
+                                       PyObject **held) {
+    cprof_marker marker = {.name = name,
+                           .name_size = strlen(name),
+                           .category = category,
+                           .category_size = strlen(category),
+                           .page = current_page(state)};
+    if (text && PyUnicode_Check(text)) read_text("text", text, held, &marker.text, &marker.text_size);
+    return marker;
+}

@@ -1,0 +1,135 @@
+"""How the Python binding starts, forks and exits."""
+
+import pytest
+
+from support import CPROF, PYTHON, PYTHON_VERSIONS, python, record, run, write
+
+MARKER_NAMES = "import cprof, sys; print(*(m.name for m in cprof.load(sys.argv[1]).markers))"
+
+
+def marker_names(path):
+    return run(PYTHON, "-c", MARKER_NAMES, path).stdout.split()
+
+
+@pytest.mark.parametrize("version", PYTHON_VERSIONS)
+def test_start_up_hook_shows_the_program_nothing(version, tmp_path):
+    script = write(
+        tmp_path / "app.py",
+        """
+        import sys
+        print(sorted(sys.modules), sys.path, sorted(sys.path_importer_cache), len(sys.meta_path), dir())
+        import threading
+        threading.Thread().start()
+        import cprof
+        cprof.mark("mine")
+        print(getattr(sys, "_is_gil_enabled", bool)())
+        """,
+    )
+    plain = run(python(version), "-W", "error", script)
+    profile, result = record(tmp_path, python(version), "-W", "error", script)
+    assert (result.stdout, result.stderr) == (plain.stdout, "")
+    assert {"import", "Thread.start", "Thread.run", "mine"} <= set(marker_names(profile))
+    assert version != "3.14t" or result.stdout.endswith("False\n")
+
+
+def test_auto_markers_can_be_switched_off(tmp_path):
+    script = "import gc, threading; gc.collect(); threading.Thread().start(); print(type(threading.Thread.start))"
+    profile, result = record(tmp_path, PYTHON, "-c", script, options=["--no-auto-markers"])
+    assert result.stdout == "<class 'function'>\n" and marker_names(profile) == []
+
+
+def test_a_controller_that_is_gone_does_no_harm(tmp_path):
+    result = run(PYTHON, "-c", "print(1)", env={"CPROF_CONTROL": tmp_path / "gone"})
+    assert (result.stdout, result.stderr) == ("1\n", "")
+
+
+def test_output_variable_alone(tmp_path):
+    run(PYTHON, "-c", "import colorsys", env={"CPROF_OUTPUT": tmp_path / "alone.cprof"})
+    assert "import" in marker_names(tmp_path / "alone.cprof")
+
+
+def test_import_loads_next_to_nothing():
+    script = "import sys; before = set(sys.modules); import cprof; print(*set(sys.modules) - before)"
+    loaded = run(python("3.13"), "-c", script).stdout.split()
+    assert {name.split(".")[0] for name in loaded} <= {"cprof", "atexit"}
+
+
+def test_module_is_the_command_with_default_signals(tmp_path):
+    status = ["grep", "SigIgn", "/proc/self/status"]
+    through_python = run(PYTHON, "-m", "cprof", "run", "-q", *status, cwd=tmp_path)
+    assert through_python.stdout == run(CPROF, "run", "-q", *status, cwd=tmp_path).stdout == run(*status).stdout
+    script = write(tmp_path / "app.py", "import sys; print(sys.version_info[:2])")
+    assert run(python("3.12"), "-m", "cprof", "run", "-q", script, cwd=tmp_path).stdout == "(3, 12)\n"
+
+
+@pytest.mark.parametrize("version", ["3.12", "3.13", "3.14", "3.14t", "3.15"])
+def test_fork_warns_only_for_the_programs_own_threads(version, tmp_path):
+    script = write(
+        tmp_path / "forks.py",
+        """
+        import os
+
+        def fork():
+            if not (pid := os.fork()):
+                os._exit(0)
+            os.waitpid(pid, 0)
+
+        fork()  # before `warnings` is imported
+        import logging, subprocess, threading, warnings
+
+        def warnings_of(action):
+            with warnings.catch_warnings(record=True) as caught:
+                warnings.simplefilter("always")
+                filters = list(getattr(warnings, "_get_filters", lambda: warnings.filters)())
+                action()
+                assert filters == getattr(warnings, "_get_filters", lambda: warnings.filters)()
+            return len(caught)
+
+        print(warnings_of(fork), warnings_of(lambda: subprocess.run("true", preexec_fn=int)))
+        threading.Thread(target=threading.Event().wait, daemon=True).start()
+        print(warnings_of(fork))
+        """,
+    )
+    _, result = record(tmp_path, python(version), script)
+    assert (result.stdout, result.stderr) == ("0 0\n1\n", "")
+
+
+def test_a_forked_child_leaves_the_session_alone(tmp_path):
+    script = """
+import cprof, os, sys
+with cprof.Session(output="out.cprof", auto_markers=False, on_stop=lambda _: print("stopped")) as session:
+    if not (pid := os.fork()):
+        cprof.mark("child")
+        sys.exit()
+    os.waitpid(pid, 0)
+    cprof.mark("parent")
+"""
+    result = run(PYTHON, "-c", script, cwd=tmp_path)
+    assert (result.stdout, result.stderr) == ("stopped\n", "")
+    assert marker_names(tmp_path / "out.cprof") == ["child", "parent"]
+
+
+@pytest.mark.parametrize("version", ["3.10", "3.13", "3.14t", "3.15"])
+def test_exit_with_sessions_and_callbacks_under_way(version, tmp_path):
+    script = """
+import cprof, threading
+session = cprof.Session(output="out.cprof", auto_markers=False, on_stop=lambda _: print("stopped")).start()
+cprof.mark("early")
+def busy():
+    while True:
+        with cprof.page("page"):
+            sum(range(10000))
+def asking():
+    other = cprof.Session().start()
+    try:
+        while True:
+            other.flush_async().result()
+    except cprof.StateError:
+        pass
+for target in busy, asking:
+    threading.Thread(target=target, daemon=True).start()
+session.wait_for_sample()
+"""
+    result = run(python(version), "-X", "dev", "-c", script, cwd=tmp_path)
+    assert (result.stdout, result.stderr) == ("stopped\n", "")
+    assert marker_names(tmp_path / "out.cprof") == ["early"]
