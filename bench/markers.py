@@ -58,7 +58,7 @@ def main() -> None:
             session.pause()
             rounds.append((cost(floor), on, cost(statement), cost("pass")))
         session.stop()
-        assert not session.profile().stats.dropped
+        assert not session.profile().stats.markers_dropped
         least, on, off, loop = (statistics.median(column) for column in zip(*rounds, strict=True))
         least, on, off = least - loop, on - loop, off - loop
         other = "-"

@@ -35,7 +35,7 @@ class Markers(unittest.TestCase):
         assert (full.name, full.text, full.category, full.end) == ("full", "job 7", "queue", None)
         assert full.fields == {"size": -3, "share": 0.5, "ok": True, "name": "é"} and full.fields["ok"] is True
         assert before <= full.start <= after
-        assert full.flow.id == int(flow) and full.thread.tid == threading.get_native_id()
+        assert full.flow == flow and full.thread.tid == threading.get_native_id()
         assert (bare.text, bare.flow, bare.fields) == (None, None, {"flow": 1, "a b": 0.25})
         assert (odd.name, odd.text) == ("odd \\ud800", "a\0b")
         assert [(row.name, row.value) for row in profile.counters] == [("length", 12)]
@@ -133,7 +133,7 @@ class Flows(unittest.TestCase):
     def test_identity(self):
         flow, thing = cprof.Flow(), object()
         assert flow == cprof.Flow(int(flow)) == pickle.loads(pickle.dumps(flow)) == copy.copy(flow) != cprof.Flow()
-        assert len({flow, cprof.Flow(flow.id)}) == 1
+        assert len({flow, cprof.Flow(flow.id), flow.id}) == 1
         assert cprof.Flow.of(thing) == cprof.Flow.of(thing) != cprof.Flow.of(flow)
         assert int(cprof.Flow(2**64 - 1)) == 2**64 - 1 and cprof.Flow.scoped(7) == cprof.Flow.scoped(7) != cprof.Flow(7)
         for wrong in 0, -1, 2**64:

@@ -168,7 +168,7 @@ class Sessions(unittest.TestCase):
         assert update.released_bytes > 0 and update.oldest_done <= update.newest_done and not update.final
         session.destroy_chunks(update.newest_done)
         session.stop()
-        assert session.next_chunk_update().final and session.profile().stats.overwritten > 0
+        assert session.next_chunk_update().final and session.profile().stats.markers_overwritten > 0
 
     def test_progress(self):
         session, steps = self.session().start(), []

@@ -54,6 +54,7 @@ __all__ = [
     "counter",
     "dask",
     "get_include",
+    "get_lua_cpath",
     "load",
     "loads",
     "mark",
@@ -70,6 +71,11 @@ __all__ = [
 def get_include() -> str:
     """The folder that holds cprof.h. The library and pkg-config's files are in ../lib."""
     return os.path.join(os.path.dirname(os.path.abspath(__file__)), "_prefix", "include")
+
+
+def get_lua_cpath() -> str:
+    """The entry of Lua's `package.cpath` that finds the Lua module, for a Lua 5.4 inside this process."""
+    return os.path.join(os.path.dirname(get_include()), "lib", "lua", "5.4", "?.so")
 
 
 def load_ipython_extension(shell: object) -> None:

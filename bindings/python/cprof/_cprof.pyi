@@ -143,8 +143,8 @@ class Marker(Row):
     end: int | None
     thread: Thread
     fields: Mapping[str, str | int | float | bool]
-    flow: RecordedFlow | None
-    end_flow: RecordedFlow | None
+    flow: int | None
+    end_flow: int | None
     page: Page | None
     type: str | None
     error: str | None
@@ -176,9 +176,13 @@ class Stats(Row):
     dropped: int
     overwritten: int
     discarded: int
+    markers_dropped: int
+    markers_overwritten: int
+    markers_discarded: int
     own_cpu: int
     cpu: int
     wall: int
+    duration: int
 
 @final
 class Table(Generic[_R_co]):

@@ -18,7 +18,7 @@ from IPython.core.magic import needs_local_scope, no_var_expand
 from IPython.display import display
 
 from ._cprof import Error
-from ._display import profile_bundle
+from ._display import profile_bundle, write_cells
 from ._session import Session
 
 HELP = """Profile a statement or a cell, and show the result.
@@ -124,6 +124,7 @@ def finish(shell: Any, session: Session, options: Options) -> None:
         profile = session.profile().filter(root=CELL_ROOT)
     finally:
         session.close()
+    write_cells(profile)
     if options.variable:
         shell.user_ns[options.variable] = profile
     for output in options.outputs:

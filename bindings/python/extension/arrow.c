@@ -1,5 +1,5 @@
 // A table as an Arrow C stream of one batch, for pandas, polars and pyarrow. The columns are flat: a related row becomes
-// its name or id, a stack its folded text and its leaf, and each key of the fields a column of its own.
+// its name, a stack its folded text and its leaf, and each key of the fields a column of its own.
 #include "extension/profile.h"
 
 #include "base/map.h"
@@ -167,7 +167,6 @@ static column *put_stack(const cprof_profile *profile, column *to, size_t row, c
 static column *put_related(const cprof_profile *profile, column *to, size_t row, cp_sequence target, cp_value value) {
     if (value.type == CP_VALUE_NONE) return to + (target == CP_THREADS ? 3 : 1);
     if (target == CP_PAGES) return put(to, row, string(profile, profile->pages.items[value.index].name));
-    if (target == CP_FLOWS) return put(to, row, (cp_value){CP_VALUE_ID, .id = profile->flows.items[value.index].id});
     if (target == CP_PROCESSES) return put(to, row, string(profile, profile->processes.items[value.index].name));
     const cp_profile_thread *thread = &profile->threads.items[value.index];
     to = put(to, row, string(profile, thread->name));
@@ -230,8 +229,7 @@ static void declare(batch *self, const cp_column *from) {
     bool is_row = from->type == CP_VALUE_ROW;
     if (from->type == CP_VALUE_FIELDS) return;
     add_column(self, "", from->name,
-               is_row && from->target == CP_FLOWS       ? CP_VALUE_ID
-               : is_row || from->type == CP_VALUE_STACK ? CP_VALUE_TEXT
+               is_row || from->type == CP_VALUE_STACK ? CP_VALUE_TEXT
                : from->type == CP_VALUE_ROWS            ? CP_VALUE_INTEGER
                                                         : from->type);
     if (is_row && from->target == CP_THREADS) {

@@ -45,7 +45,13 @@ static PyObject *flow_scoped(PyTypeObject *type, PyObject *value) {
 
 static PyObject *flow_int(flow_object *self) { return PyLong_FromUnsignedLongLong(self->id); }
 static PyObject *flow_id(flow_object *self, void *closure UNUSED) { return flow_int(self); }
-static Py_hash_t flow_hash(flow_object *self) { return (Py_hash_t)(self->id % PY_SSIZE_T_MAX); }
+
+static Py_hash_t flow_hash(flow_object *self) {
+    PyObject *id = flow_int(self);
+    Py_hash_t hash = id ? PyObject_Hash(id) : -1;
+    Py_XDECREF(id);
+    return hash;
+}
 
 static PyObject *flow_reduce(flow_object *self, PyObject *nothing UNUSED) {
     return Py_BuildValue("O(N)", Py_TYPE(self), flow_int(self));
@@ -57,9 +63,15 @@ static PyObject *flow_repr(flow_object *self) {
     return PyUnicode_FromString(text);
 }
 
+// Also equal to its id, which is what a profile holds.
 static PyObject *flow_compare(flow_object *self, PyObject *other, int operation) {
-    if (!Py_IS_TYPE(other, Py_TYPE(self)) || (operation != Py_EQ && operation != Py_NE)) Py_RETURN_NOTIMPLEMENTED;
-    return PyBool_FromLong((self->id == ((flow_object *)other)->id) == (operation == Py_EQ));
+    if (operation != Py_EQ && operation != Py_NE) Py_RETURN_NOTIMPLEMENTED;
+    if (Py_IS_TYPE(other, Py_TYPE(self)))
+        return PyBool_FromLong((self->id == ((flow_object *)other)->id) == (operation == Py_EQ));
+    if (!PyLong_Check(other)) Py_RETURN_NOTIMPLEMENTED;
+    PyObject *id = flow_int(self), *result = id ? PyObject_RichCompare(id, other, operation) : NULL;
+    Py_XDECREF(id);
+    return result;
 }
 
 static PyMethodDef methods[] = {

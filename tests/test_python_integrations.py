@@ -1,0 +1,263 @@
+"""Each integration against the real library. The programs run in the main environment and check their own profiles."""
+
+import pytest
+
+from support import CPROF, PYTHON, ROOT, record, run, write
+
+
+def check(folder, source, *arguments):
+    result = run(PYTHON, write(folder / "program.py", source), *arguments, cwd=folder)
+    assert "Exception ignored" not in result.stderr, result.stderr
+    return result
+
+
+def test_arrow(tmp_path):
+    check(
+        tmp_path,
+        """
+        import time
+        import cprof, pandas, polars, pyarrow
+
+        def a_function_with_a_long_name():
+            time.sleep(0.02)
+
+        with cprof.Session(auto_markers=False) as session:
+            with cprof.page("page"), cprof.span("span", "a text of more than twelve bytes: é", n=1, mixed=1, x=1):
+                a_function_with_a_long_name()
+            cprof.mark("mark", flow=2**64 - 1, mixed="one", x=0.5, ok=False, stack=True)
+            cprof.counter("counter", 1.5)
+        profile = session.profile()
+        for name in "processes", "threads", "samples", "markers", "flows", "counters", "pages":
+            rows = getattr(profile, name)
+            table = pyarrow.table(rows)
+            table.validate(full=True)
+            assert len(table) == len(rows) == len(polars.DataFrame(rows)) == len(pandas.DataFrame.from_arrow(rows)) > 0
+        samples = polars.DataFrame(profile.samples)
+        assert samples["wall"].to_list() == [sample.wall for sample in profile.samples]
+        assert samples["stack"].to_list() == [";".join(frame.name for frame in sample.stack) for sample in profile.samples]
+        assert samples["function"].to_list() == [sample.stack[-1].name for sample in profile.samples]
+        assert set(samples.filter(polars.col("stack").str.contains("long_name"))["page"]) == {"page"}
+        assert polars.DataFrame(profile.top())["name"].to_list() == [row.name for row in profile.top()]
+        empty = profile.filter(thread="nobody").markers
+        assert pyarrow.table(empty).num_rows == len(polars.DataFrame(empty)) == 0
+        markers = pyarrow.table(profile.markers)
+        del profile, session, rows, empty
+        markers = markers.to_pydict()
+        assert markers["text"] == ["a text of more than twelve bytes: é", None] and markers["end"][1] is None
+        assert markers["flow"] == [None, 2**64 - 1] and markers["stack"][0] is None and markers["cut"] == [False, False]
+        fields = {key: values for key, values in markers.items() if key.startswith("fields.")}
+        assert fields == {
+            "fields.n": [1, None], "fields.mixed": ["1", "one"], "fields.x": [1.0, 0.5], "fields.ok": [None, False]
+        }, fields
+        """,
+    )
+
+
+FLASK_APP = """
+    import threading, time, urllib.error, urllib.request
+    import cprof, flask, werkzeug.serving
+
+    app = flask.Flask(__name__)
+
+    @app.get("/quick/<name>")
+    def quick(name):
+        return name
+
+    @app.get("/slow")
+    def planted_wait():
+        time.sleep(0.7)
+        return "slow"
+
+    @app.get("/stream")
+    def stream():
+        def pieces():
+            yield "a"
+            cprof.mark("streaming")
+            yield "b"
+        return pieces()
+
+    def get_all(*paths, **options):
+        server = werkzeug.serving.make_server("127.0.0.1", 0, cprof.wsgi.Middleware(app, **options))
+        thread = threading.Thread(target=server.serve_forever, args=[0.01])
+        thread.start()
+        opener, answers = urllib.request.build_opener(urllib.request.ProxyHandler({})), []
+        for path in paths:
+            try:
+                answers.append(opener.open(f"http://127.0.0.1:{server.port}{path}").read().decode())
+            except urllib.error.HTTPError as error:
+                answers.append(error.code)
+        server.shutdown()
+        thread.join()
+        return answers
+"""
+
+
+def test_wsgi(tmp_path):
+    check(
+        tmp_path,
+        FLASK_APP
+        + """
+    with cprof.Session(auto_markers=False) as session:
+        assert get_all("/quick/%C3%A9?secret=1", "/slow", "/stream", "/absent") == ["é", "slow", "ab", 404]
+    profile = session.profile()
+    names = ["GET /quick/é", "GET /slow", "GET /stream", "GET /absent"]
+    assert [page.name for page in profile.pages] == [m.name for m in profile.markers if m.end] == names
+    assert not any(page.parent or page.cut for page in profile.pages)
+    assert [m.fields["status"] for m in profile.markers if m.name == "response"] == [200, 200, 200, 404]
+    assert [m.page.name for m in profile.markers if m.name == "streaming"] == ["GET /stream"]
+    assert "Slowest: GET /slow" in str(profile), str(profile)
+    assert "planted_wait" in [row.name for row in profile.tree(page="GET /slow")]
+    """,
+    )
+
+
+def test_only_the_latest_slow_requests_are_kept(tmp_path):
+    check(tmp_path, FLASK_APP + """
+    get_all("/quick/a", "/slow", "/slow", "/quick/b", slower_than="600ms", folder="kept", keep=1, rate=200)
+    """)
+    (kept,) = (tmp_path / "kept").iterdir()
+    assert kept.name.split("-")[3] == "2"
+    assert "planted_wait" in run(CPROF, "report", kept, "--tree", "--page", "GET /slow").stdout
+    assert "/quick/a" not in run(CPROF, "report", kept, "--by", "page").stdout
+
+
+@pytest.mark.parametrize("loop", ["asyncio", "uvloop"])
+def test_asgi(tmp_path, loop):
+    check(
+        tmp_path,
+        """
+        import asyncio, socket, sys
+        import cprof, fastapi, uvicorn, uvloop
+
+        app = fastapi.FastAPI()
+        app.add_middleware(cprof.asgi.Middleware, name=lambda scope: scope["path"].split("/")[1])
+
+        @app.get("/waits/{number}")
+        @cprof.span("handler")
+        async def waits(number: int):
+            await asyncio.sleep(0.02)
+            cprof.mark("woke", number=number)
+
+        @app.get("/fails")
+        @cprof.span("handler")
+        def fails():
+            raise KeyError("planted")
+
+        async def get(address, path):
+            reader, writer = await asyncio.open_connection(*address)
+            writer.write(f"GET {path} HTTP/1.0\\r\\n\\r\\n".encode())
+            answer = await reader.read()
+            writer.close()
+            return int(answer.split()[1])
+
+        async def main():
+            listener = socket.create_server(("127.0.0.1", 0))
+            server = uvicorn.Server(uvicorn.Config(app, log_level="critical"))
+            serving = asyncio.create_task(server.serve([listener]))
+            async with cprof.Session() as session:
+                paths = ["/waits/1", "/waits/2", "/fails"]
+                assert await asyncio.gather(*(get(listener.getsockname(), path) for path in paths)) == [200, 200, 500]
+            server.should_exit = True
+            await serving
+            return session.profile()
+
+        profile = {"asyncio": asyncio, "uvloop": uvloop}[sys.argv[1]].run(main())
+        woke = {m.fields["number"]: m.page.fields["url"] for m in profile.markers if m.name == "woke"}
+        assert woke == {1: "/waits/1", 2: "/waits/2"}
+        errors = {(m.name, m.page.name, m.error) for m in profile.markers if m.error and m.category != "import"}
+        assert errors == {(name, "fails", "KeyError: 'planted'") for name in ("fails", "handler")}, errors
+        tasks = [[m.name for m in flow.markers] for flow in profile.flows if flow.markers[0].text == "get"]
+        assert tasks == [["Task.create", "Task.run"]] * 3
+        """,
+        loop,
+    )
+
+
+def test_example_service(tmp_path):
+    profile, result = record(tmp_path, PYTHON, ROOT / "examples/service.py")
+    assert result.stdout == "200 requests\n"
+    assert "pbkdf2_hmac" in run(CPROF, "report", profile, "--page", "GET /login").stdout
+    assert "suggest" in run(CPROF, "report", profile, "--tree", "--page", "GET /search", "--slowest", "1").stdout
+
+
+@pytest.mark.parametrize("workers", [[], ["-n", "1"]])
+def test_pytest_plugin(tmp_path, workers):
+    write(
+        tmp_path / "test_planted.py",
+        """
+        import time
+
+        def planted_wait():
+            time.sleep(0.5)
+
+        def test_slow():
+            planted_wait()
+
+        def test_failing():
+            assert False
+        """,
+    )
+    (tmp_path / "profile.cprof").write_text("earlier")
+    result = run(PYTHON, "-m", "pytest", "--cprof", *workers, cwd=tmp_path, status=1)
+    assert "1 failed, 1 passed" in result.stdout and "test_planted.py::test_slow" in result.stdout.split("= cprof =")[1]
+    assert (tmp_path / "profile.prev.cprof").read_text() == "earlier"
+    assert "planted_wait" in run(CPROF, "report", "--tree", "--page", "test_planted.py::test_slow", cwd=tmp_path).stdout
+
+
+def test_pytest_plugin_is_off_unless_asked_and_names_a_bad_path(tmp_path):
+    run(PYTHON, "-m", "pytest", cwd=tmp_path, status=5)
+    assert not list(tmp_path.glob("*.cprof"))
+    result = run(PYTHON, "-m", "pytest", "--cprof-output=missing/a.cprof", cwd=tmp_path, status=4)
+    assert "missing" in result.stderr and "Traceback" not in result.stderr
+
+
+def test_dask(tmp_path):
+    check(
+        tmp_path,
+        """
+        import os, socket, time
+        import cprof, distributed
+
+        def planted_loop():
+            end = time.thread_time() + 0.3
+            while time.thread_time() < end:
+                sum(range(1000))
+            return os.getpid()
+
+        def consume(pid):
+            return pid, os.getpid()
+
+        def failing():
+            raise KeyError("planted")
+
+        def pretend_to_be_elsewhere():
+            socket.gethostname = lambda: "elsewhere"
+
+        if __name__ == "__main__":
+            settings = dict(threads_per_worker=1, host="127.0.0.1", dashboard_address=None, local_directory=".")
+            with distributed.Client(n_workers=3, **settings) as client:
+                first, second, doomed = client.nthreads()
+                client.run(pretend_to_be_elsewhere, workers=[second])
+                with cprof.dask.profile(client, output="cluster.cprof") as cluster:
+                    made = client.submit(planted_loop, workers=[first])
+                    pids = client.submit(consume, made, workers=[second]).result()
+                    client.submit(failing, workers=[first]).exception()
+                    client.run(os._exit, 1, workers=[doomed], on_error="ignore")
+                profile = cprof.load("cluster.cprof")
+                assert len(profile.samples) == len(cluster.profile().samples)
+                assert any(doomed in problem for problem in profile.problems), profile.problems
+                assert any("aligned to within" in note for note in profile.notes), profile.notes
+                assert "planted_loop" in str(profile), str(profile)
+                (flow,) = [flow for flow in profile.flows if flow.markers[0].name == "planted_loop"]
+                assert tuple(marker.thread.pid for marker in flow.markers) == pids
+                assert [m.error for m in profile.markers if m.name == "failing"] == ["KeyError: 'planted'"]
+                left = client.run(lambda: (len(cprof._session._running), hasattr(distributed.worker._run_task_simple, "__wrapped__")), workers=[first])
+                assert left == {first: (0, False)}
+
+            with distributed.Client(n_workers=2, processes=False, **settings) as client:
+                with cprof.dask.profile(client, rate=0) as cluster:
+                    client.submit(consume, 1).result()
+                assert [m.name for m in cluster.profile().markers if m.category == "dask"] == ["consume"]
+                assert cluster.profile().problems == []
+        """,
+    )
