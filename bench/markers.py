@@ -6,9 +6,8 @@ import sys
 import time
 import timeit
 
-from viztracer import VizTracer
-
 import cprof
+from viztracer import VizTracer
 
 CALLS, ROUNDS = 20_000, 25
 # A floor is the least that a call of that shape can cost.
@@ -18,7 +17,12 @@ ROWS = [
     # what, cprof, its floor, viztracer
     ("mark", "mark('name')", CLOCK, "tracer.log_instant('name')"),
     ("mark with a flow", "mark('name', flow=flow)", CLOCK, None),
-    ("mark with fields", "mark('name', size=3, key='a')", CLOCK, "tracer.log_instant('name', args={'size': 3, 'key': 'a'})"),
+    (
+        "mark with fields",
+        "mark('name', size=3, key='a')",
+        CLOCK,
+        "tracer.log_instant('name', args={'size': 3, 'key': 'a'})",
+    ),
     ("typed mark", "Query.mark(sql='select', rows=3)", CLOCK, None),
     ("counter", "counter('name', 12)", CLOCK, "tracer.add_counter('name', {'value': 12})"),
     ("span", "with span('name'): pass", LOCK, "with tracer.log_event('name'): pass"),

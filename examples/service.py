@@ -37,10 +37,9 @@ async def item(name: str) -> int:
 
 
 async def serve() -> None:
+    import cprof
     import uvicorn
     from fastapi import FastAPI
-
-    import cprof
 
     app = FastAPI()
     app.add_middleware(cprof.asgi.Middleware)

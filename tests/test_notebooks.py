@@ -7,7 +7,6 @@ import nbformat
 import pytest
 from jupyter_client import KernelManager
 from jupyter_client.kernelspec import KernelSpec
-
 from support import PYTHON, ROOT
 
 
@@ -68,7 +67,9 @@ def test_a_cell_assigns_awaits_and_shows_its_value(kernel):
     assert outputs[0]["data"]["text/plain"] == "42" and kernel.value("x, p.stats.requested_rate") == "(41, 500.0)"
     (bundle,) = viewers(outputs)
     assert "nap" in bundle["image/svg+xml"] and "time.sleep" in bundle["text/plain"]
-    page = html.unescape(re.fullmatch(r'<iframe [^>]*sandbox="allow-scripts"[^>]* srcdoc="([^"<]*)"></iframe>', bundle["text/html"])[1])
+    page = html.unescape(
+        re.fullmatch(r'<iframe [^>]*sandbox="allow-scripts"[^>]* srcdoc="([^"<]*)"></iframe>', bundle["text/html"])[1]
+    )
     assert page.lower().startswith("<!doctype html") and not re.search(r"""(src|href)=["']?http""", page)
     assert re.search(r"^<module> [^;]*;nap ", (kernel.folder / "a b.folded").read_text(), re.M)
     assert "time.sleep(0.03)" in kernel.value("p.source('nap')")

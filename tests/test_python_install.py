@@ -3,7 +3,6 @@
 import shutil
 
 import pytest
-
 from support import ROOT, compile_c, python, run, write
 
 
@@ -38,7 +37,9 @@ def test_install_runs_the_main_job(place):
 
     script = "import cprof; print(cprof.get_include()); print(cprof.get_lua_cpath())"
     include, cpath = run(interpreter, "-c", script).stdout.splitlines()
-    source = write(place / "user.c", "#include <cprof.h>\nint main(void) { return cprof_abi_version() != CPROF_ABI_VERSION; }")
+    source = write(
+        place / "user.c", "#include <cprof.h>\nint main(void) { return cprof_abi_version() != CPROF_ABI_VERSION; }"
+    )
     library = f"{include}/../lib"
     run(compile_c(source, place / "user", f"-I{include}", f"-L{library}", f"-Wl,-rpath,{library}", "-lcprof"))
     run("lua5.4", "-e", "require('cprof').mark('a')", env={"LUA_CPATH_5_4": cpath})

@@ -1,7 +1,6 @@
 """Each integration against the real library. The programs run in the main environment and check their own profiles."""
 
 import pytest
-
 from support import CPROF, PYTHON, ROOT, record, run, write
 
 
@@ -112,9 +111,13 @@ def test_wsgi(tmp_path):
 
 
 def test_only_the_latest_slow_requests_are_kept(tmp_path):
-    check(tmp_path, FLASK_APP + """
+    check(
+        tmp_path,
+        FLASK_APP
+        + """
     get_all("/quick/a", "/slow", "/slow", "/quick/b", slower_than="600ms", folder="kept", keep=1, rate=200)
-    """)
+    """,
+    )
     (kept,) = (tmp_path / "kept").iterdir()
     assert kept.name.split("-")[3] == "2"
     assert "planted_wait" in run(CPROF, "report", kept, "--tree", "--page", "GET /slow").stdout

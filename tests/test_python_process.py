@@ -1,7 +1,6 @@
 """How the Python binding starts, forks and exits."""
 
 import pytest
-
 from support import CPROF, PYTHON, PYTHON_VERSIONS, python, record, run, write
 
 MARKER_NAMES = "import cprof, sys; print(*(m.name for m in cprof.load(sys.argv[1]).markers))"

@@ -56,7 +56,12 @@ class AutoMarkers(unittest.TestCase):
         assert len(work) == 2
         for flow in work:
             submit, run = flow.markers
-            assert flow.ended and run.text == "abs" and run.end and submit.thread != run.thread == started.markers[1].thread
+            assert (
+                flow.ended
+                and run.text == "abs"
+                and run.end
+                and submit.thread != run.thread == started.markers[1].thread
+            )
 
     def test_process_pools(self):
         context = multiprocessing.get_context("spawn")

@@ -3,7 +3,18 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import timedelta
 from threading import Thread as PythonThread
 from types import GenericAlias
-from typing import Any, Generic, Literal, SupportsFloat, SupportsIndex, TypeAlias, TypeVar, final, overload, type_check_only
+from typing import (
+    Any,
+    Generic,
+    Literal,
+    SupportsFloat,
+    SupportsIndex,
+    TypeAlias,
+    TypeVar,
+    final,
+    overload,
+    type_check_only,
+)
 
 from typing_extensions import Self, disjoint_base
 
@@ -49,11 +60,33 @@ class Span:
     def _suspend(self) -> None: ...
     def _resume(self) -> None: ...
 
-def mark(name: str, /, text: str | None = None, *, category: str | None = None, flow: Flow | int | None = None, end_flow: Flow | int | None = None, stack: bool = False, fields: dict[str, Any] | None = None, **more_fields: _Field) -> None: ...
+def mark(
+    name: str,
+    /,
+    text: str | None = None,
+    *,
+    category: str | None = None,
+    flow: Flow | int | None = None,
+    end_flow: Flow | int | None = None,
+    stack: bool = False,
+    fields: dict[str, Any] | None = None,
+    **more_fields: _Field,
+) -> None: ...
 @overload
 def span(function: _F, /) -> _F: ...
 @overload
-def span(name: str, /, text: str | None = None, *, category: str | None = None, flow: Flow | int | None = None, end_flow: Flow | int | None = None, stack: bool = False, fields: dict[str, Any] | None = None, **more_fields: _Field) -> Span: ...
+def span(
+    name: str,
+    /,
+    text: str | None = None,
+    *,
+    category: str | None = None,
+    flow: Flow | int | None = None,
+    end_flow: Flow | int | None = None,
+    stack: bool = False,
+    fields: dict[str, Any] | None = None,
+    **more_fields: _Field,
+) -> Span: ...
 @overload
 def page(function: _F, /) -> _F: ...
 @overload
@@ -64,9 +97,38 @@ def thread_cpu_time_ns(thread: PythonThread | int | None = None) -> int | None: 
 
 @final
 class MarkerType:
-    def __new__(cls, name: str, /, *, label: str | None = None, category: str | None = None, fields: dict[str, _FieldType] | None = None, **more_fields: _FieldType) -> Self: ...
-    def mark(self, text: str | None = None, *, category: str | None = None, flow: Flow | int | None = None, end_flow: Flow | int | None = None, stack: bool = False, fields: dict[str, Any] | None = None, **more_fields: _Field) -> None: ...
-    def span(self, text: str | None = None, *, category: str | None = None, flow: Flow | int | None = None, end_flow: Flow | int | None = None, stack: bool = False, fields: dict[str, Any] | None = None, **more_fields: _Field) -> Span: ...
+    def __new__(
+        cls,
+        name: str,
+        /,
+        *,
+        label: str | None = None,
+        category: str | None = None,
+        fields: dict[str, _FieldType] | None = None,
+        **more_fields: _FieldType,
+    ) -> Self: ...
+    def mark(
+        self,
+        text: str | None = None,
+        *,
+        category: str | None = None,
+        flow: Flow | int | None = None,
+        end_flow: Flow | int | None = None,
+        stack: bool = False,
+        fields: dict[str, Any] | None = None,
+        **more_fields: _Field,
+    ) -> None: ...
+    def span(
+        self,
+        text: str | None = None,
+        *,
+        category: str | None = None,
+        flow: Flow | int | None = None,
+        end_flow: Flow | int | None = None,
+        stack: bool = False,
+        fields: dict[str, Any] | None = None,
+        **more_fields: _Field,
+    ) -> Span: ...
 
 # ---- Profiles. At run time every row is a Row; the classes below it give each table's columns.
 

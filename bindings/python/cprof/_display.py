@@ -10,7 +10,9 @@ from pathlib import Path
 from ._cprof import Profile
 
 # The sandbox keeps the page away from the notebook's own document, cookies and server.
-FRAME = '<iframe title="cprof" sandbox="allow-scripts" style="width: 100%; height: 720px; border: 0" srcdoc="{}"></iframe>'
+FRAME = (
+    '<iframe title="cprof" sandbox="allow-scripts" style="width: 100%; height: 720px; border: 0" srcdoc="{}"></iframe>'
+)
 
 
 def write_cells(profile: Profile) -> None:

@@ -10,7 +10,7 @@ from ._cprof import Profile, StateError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable, Iterator
+    from collections.abc import Callable, Iterator
     from typing import Any, TypeVar
 
     from typing_extensions import Self
@@ -36,8 +36,8 @@ class Session:
         rate: float = 1000,
         *,
         native: bool = True,
-        threads: "str | Iterable[str] | None" = None,
-        categories: "str | Iterable[str] | None" = None,
+        threads: "str | list[str] | tuple[str, ...] | None" = None,
+        categories: "str | list[str] | tuple[str, ...] | None" = None,
         children: bool = True,
         buffer: "int | str" = "64M",
         policy: str = "ring",
@@ -302,7 +302,9 @@ def run_ended(number: int) -> None:
         _follow_core()
 
 
-def _request(send: "Callable[..., None]", *arguments: object, then: "Callable[[], None] | None" = None) -> "Future[Any]":
+def _request(
+    send: "Callable[..., None]", *arguments: object, then: "Callable[[], None] | None" = None
+) -> "Future[Any]":
     from ._future import Future
 
     future: Future[Any] = Future()

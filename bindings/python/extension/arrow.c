@@ -1,5 +1,5 @@
-// A table as an Arrow C stream of one batch, for pandas, polars and pyarrow. The columns are flat: a related row becomes
-// its name, a stack its folded text and its leaf, and each key of the fields a column of its own.
+// A table as an Arrow C stream of one batch, for pandas, polars and pyarrow. The columns are flat: a related row
+// becomes its name, a stack its folded text and its leaf, and each key of the fields a column of its own.
 #include "extension/profile.h"
 
 #include "base/map.h"
@@ -230,8 +230,8 @@ static void declare(batch *self, const cp_column *from) {
     if (from->type == CP_VALUE_FIELDS) return;
     add_column(self, "", from->name,
                is_row || from->type == CP_VALUE_STACK ? CP_VALUE_TEXT
-               : from->type == CP_VALUE_ROWS            ? CP_VALUE_INTEGER
-                                                        : from->type);
+               : from->type == CP_VALUE_ROWS          ? CP_VALUE_INTEGER
+                                                      : from->type);
     if (is_row && from->target == CP_THREADS) {
         add_column(self, "", "tid", CP_VALUE_INTEGER);
         add_column(self, "", "pid", CP_VALUE_INTEGER);
@@ -304,7 +304,8 @@ static int get_schema(struct ArrowArrayStream *stream, struct ArrowSchema *schem
     batch *self = stream->private_data;
     struct ArrowSchema **children = share_children(self, sizeof *schema);
     if (!children) return ENOMEM;
-    *schema = (struct ArrowSchema){"+s", "", NULL, 0, (int64_t)self->columns.count, children, NULL, release_schema, self};
+    *schema =
+        (struct ArrowSchema){"+s", "", NULL, 0, (int64_t)self->columns.count, children, NULL, release_schema, self};
     for (size_t i = 0; i < self->columns.count; i++)
         *children[i] = (struct ArrowSchema){format_of(self->columns.items[i].type), self->columns.items[i].name,
                                             .flags = ARROW_NULLABLE, .release = release_schema, .private_data = self};
@@ -319,11 +320,16 @@ static int get_next(struct ArrowArrayStream *stream, struct ArrowArray *array) {
     struct ArrowArray **children = share_children(self, sizeof *array);
     if (!children) return ENOMEM;
     int64_t rows = (int64_t)self->rows;
-    *array = (struct ArrowArray){rows, 0, 0, 1, (int64_t)self->columns.count, no_nulls, children, NULL, release_array, self};
+    *array =
+        (struct ArrowArray){rows, 0, 0, 1, (int64_t)self->columns.count, no_nulls, children, NULL, release_array, self};
     for (size_t i = 0; i < self->columns.count; i++) {
         column *from = &self->columns.items[i];
-        *children[i] = (struct ArrowArray){rows, rows - from->present, .n_buffers = from->type == CP_VALUE_TEXT ? 4 : 2,
-                                           .buffers = from->buffers, .release = release_array, .private_data = self};
+        *children[i] = (struct ArrowArray){rows,
+                                           rows - from->present,
+                                           .n_buffers = from->type == CP_VALUE_TEXT ? 4 : 2,
+                                           .buffers = from->buffers,
+                                           .release = release_array,
+                                           .private_data = self};
     }
     self->taken = true;
     return 0;

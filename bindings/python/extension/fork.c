@@ -12,7 +12,7 @@ int add_fork_filter(PyObject *module UNUSED, module_state *state UNUSED) { retur
 // Stands where a filter has its pattern.
 typedef struct {
     PyObject ob_base;
-    PyObject *filters; // the list that holds the filter, or NULL
+    PyObject *filters;    // the list that holds the filter, or NULL
     PyFrameObject *frame; // that forked; only compared
     int instruction;
     int own_threads;
@@ -22,7 +22,8 @@ typedef struct {
 static void count_threads(matcher_object *self) {
     struct stat tasks; // it has two links, and one more for each thread
     if (self->program_threads) return;
-    self->program_threads = stat("/proc/self/task", &tasks) == 0 ? (int)tasks.st_nlink - 2 - self->own_threads : INT_MAX;
+    self->program_threads =
+        stat("/proc/self/task", &tasks) == 0 ? (int)tasks.st_nlink - 2 - self->own_threads : INT_MAX;
 }
 
 static PyObject *remove_filter(matcher_object *self, PyObject *nothing UNUSED) {
@@ -71,8 +72,9 @@ static PyObject *current_filters(void) {
     PyObject *module = loaded_module("warnings");
     if (!module) module = loaded_module("_warnings");
     if (!module) return NULL;
-    PyObject *filters = PyObject_HasAttrString(module, "_get_filters") ? PyObject_CallMethod(module, "_get_filters", NULL)
-                                                                       : PyObject_GetAttrString(module, "filters");
+    PyObject *filters = PyObject_HasAttrString(module, "_get_filters")
+                            ? PyObject_CallMethod(module, "_get_filters", NULL)
+                            : PyObject_GetAttrString(module, "filters");
     Py_DECREF(module);
     if (filters && !PyList_Check(filters)) Py_CLEAR(filters);
     return filters;
@@ -122,10 +124,11 @@ int add_fork_filter(PyObject *module UNUSED, module_state *state UNUSED) {
     PyObject *self = type ? PyType_GenericAlloc((PyTypeObject *)type, 0) : NULL;
     PyObject *posix = self ? PyImport_ImportModule("posix") : NULL;
     PyObject *register_at_fork = posix ? PyObject_GetAttrString(posix, "register_at_fork") : NULL;
-    PyObject *handlers = register_at_fork ? Py_BuildValue("{sNsNsN}", "before", PyObject_GetAttrString(self, "before"),
-                                                          "after_in_parent", PyObject_GetAttrString(self, "after_in_parent"),
-                                                          "after_in_child", PyObject_GetAttrString(self, "after_in_child"))
-                                          : NULL;
+    PyObject *handlers = register_at_fork
+                             ? Py_BuildValue("{sNsNsN}", "before", PyObject_GetAttrString(self, "before"),
+                                             "after_in_parent", PyObject_GetAttrString(self, "after_in_parent"),
+                                             "after_in_child", PyObject_GetAttrString(self, "after_in_child"))
+                             : NULL;
     PyObject *result = handlers ? PyObject_VectorcallDict(register_at_fork, NULL, 0, handlers) : NULL;
     Py_XDECREF(result);
     Py_XDECREF(handlers);

@@ -44,7 +44,8 @@ static PyObject *wrap(module_state *state, const hook *wanted, PyObject *owner) 
     PyObject *function = PyObject_GetAttrString(owner, wanted->method);
     installation installed = {wanted};
     PyObject *context = function ? PyByteArray_FromStringAndSize((char *)&installed, sizeof installed) : NULL;
-    PyObject *wrapper = context ? wrapper_new(state, function, wanted->type ? call_handover : call_import, context) : NULL;
+    PyObject *wrapper =
+        context ? wrapper_new(state, function, wanted->type ? call_handover : call_import, context) : NULL;
     bool inherited = PyType_Check(owner) && !PyDict_GetItemString(((PyTypeObject *)owner)->tp_dict, wanted->method);
     bool wrapped = wrapper && PyObject_SetAttrString(owner, wanted->method, wrapper) == 0;
     PyObject *entry = wrapped ? PyTuple_Pack(3, owner, wrapper, inherited ? Py_True : Py_False) : NULL;

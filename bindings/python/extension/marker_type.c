@@ -125,7 +125,8 @@ static PyObject *marker_type_repr(marker_type_object *self) {
 }
 
 #define ARGUMENTS                                                                                                      \
-    "($self, /, text=None, *, category=None, flow=None, end_flow=None, stack=False, fields=None, **more_fields)\n--\n\n"
+    "($self, /, text=None, *, category=None, flow=None, end_flow=None, stack=False, fields=None, "                     \
+    "**more_fields)\n--\n\n"
 static PyMethodDef methods[] = {
     {"mark", METHOD(typed_mark), KEYWORDS, "mark" ARGUMENTS "Records an instant of this type."},
     {"span", METHOD(typed_span), KEYWORDS, "span" ARGUMENTS "Records an interval of this type."},

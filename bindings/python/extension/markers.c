@@ -111,7 +111,8 @@ static int read_keyword(module_state *state, parsed_marker *parsed, PyObject *na
 static int read_arguments(module_state *state, call_arguments call, parsed_marker *parsed) {
     cprof_marker *marker = &parsed->marker;
     PyObject *const *value = call.values, *const *end = value + call.count;
-    if (!marker->name && value < end && read_text("name", *value++, &parsed->held, &marker->name, &marker->name_size) < 0)
+    if (!marker->name && value < end &&
+        read_text("name", *value++, &parsed->held, &marker->name, &marker->name_size) < 0)
         return -1;
     if (value < end && read_optional_text("text", *value++, &parsed->held, &marker->text, &marker->text_size) < 0)
         return -1;

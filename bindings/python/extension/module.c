@@ -38,7 +38,8 @@ PyObject *call_package(const char *module, const char *function, PyObject *argum
 
 static int check_process(void) {
     if (cprof_abi_version() != CPROF_ABI_VERSION) {
-        PyErr_Format(PyExc_ImportError, "this cprof package needs version %d of the core, but the process has loaded %d",
+        PyErr_Format(PyExc_ImportError,
+                     "this cprof package needs version %d of the core, but the process has loaded %d",
                      CPROF_ABI_VERSION, cprof_abi_version());
         return -1;
     }

@@ -20,7 +20,7 @@ typedef struct {
     // No references from here on.
     atomic_bool pages_used;
     atomic_bool hooked;
-    bool always_hooked; // a controller outside may begin to record at any time
+    bool always_hooked;     // a controller outside may begin to record at any time
     cprof_span *collection; // the one under way
 } module_state;
 
@@ -58,7 +58,8 @@ int add_type(PyObject *module, PyType_Spec *spec, PyTypeObject **type);
 void free_object(void *object);
 // A module that is already imported, or NULL with no error.
 PyObject *loaded_module(const char *name);
-// Calls a function of one of the package's Python modules, such as "cprof._display". Takes the reference to `arguments`.
+// Calls a function of one of the package's Python modules, such as "cprof._display". Takes the reference to
+// `arguments`.
 PyObject *call_package(const char *module, const char *function, PyObject *arguments);
 
 // Raises cprof_last_error() as the exception that fits `status`, and returns NULL.

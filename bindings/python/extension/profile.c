@@ -58,7 +58,8 @@ static int read_call(method_call *call, PyObject *arguments, PyObject *keywords,
     if (settings_read(options, keywords) < 0 ||
         !PyArg_UnpackTuple(arguments, call->name, use == OWN_ARGUMENT, use != NO_ARGUMENT, &call->argument))
         return -1;
-    if (use == OPTIONAL_SETTING && call->argument && settings_add(options, argument_name, call->argument) < 0) return -1;
+    if (use == OPTIONAL_SETTING && call->argument && settings_add(options, argument_name, call->argument) < 0)
+        return -1;
     call->settings = options->list.items;
     call->count = options->list.count;
     return 0;
@@ -68,7 +69,8 @@ static int read_call(method_call *call, PyObject *arguments, PyObject *keywords,
     static PyObject *profile_##method(profile_object *self, PyObject *arguments, PyObject *keywords) {                 \
         method_call call = {state_of(self), self->profile, #method};                                                   \
         settings options;                                                                                              \
-        PyObject *result = read_call(&call, arguments, keywords, argument_name, use, &options) < 0 ? NULL : body(call); \
+        PyObject *result =                                                                                             \
+            read_call(&call, arguments, keywords, argument_name, use, &options) < 0 ? NULL : body(call);               \
         settings_free(&options);                                                                                       \
         return result;                                                                                                 \
     }
@@ -153,7 +155,8 @@ static PyObject *profile_reduce(profile_object *self, PyObject *nothing UNUSED) 
     cprof_status status;
     WITHOUT_GIL(status, cp_profile_serialize(self->profile, &file));
     PyObject *bytes = bytes_or_raise(state_of(self), status, &file, false);
-    return bytes ? Py_BuildValue("N(N)", PyObject_GetAttrString(PyType_GetModule(Py_TYPE(self)), "loads"), bytes) : NULL;
+    return bytes ? Py_BuildValue("N(N)", PyObject_GetAttrString(PyType_GetModule(Py_TYPE(self)), "loads"), bytes)
+                 : NULL;
 }
 
 static PyObject *profile_display(PyObject *self, PyObject *arguments UNUSED, PyObject *keywords UNUSED) {

@@ -105,7 +105,8 @@ static PyObject *handle_profile(handle_object *self, PyObject *progress) {
     blocking_call call = {.callback = progress};
     cprof_profile *profile = NULL;
     block(&call);
-    cprof_status status = cprof_session_profile(self->session, progress == Py_None ? NULL : on_progress, &call, &profile);
+    cprof_status status =
+        cprof_session_profile(self->session, progress == Py_None ? NULL : on_progress, &call, &profile);
     bool finished = unblock(&call);
     if (status != CPROF_OK) return finished ? raise_status(state_of(self), status) : NULL;
     if (finished) return profile_new(state_of(self), profile);
@@ -250,8 +251,8 @@ static PyObject *handle_save_async(handle_object *self, PyObject *arguments) {
     PyObject *bytes = path_bytes("path", path), *result = NULL;
     request *pending = bytes ? request_new(self, done) : NULL;
     if (pending)
-        result = submitted(pending,
-                           cprof_session_save_async(self->session, PyBytes_AS_STRING(bytes), ns, on_done, pending));
+        result =
+            submitted(pending, cprof_session_save_async(self->session, PyBytes_AS_STRING(bytes), ns, on_done, pending));
     Py_XDECREF(bytes);
     return result;
 }

@@ -70,7 +70,9 @@ static int add_pairs(settings *options, const char *name, PyObject *pairs) {
 }
 
 // Texts that may hold commas, so that a list of them repeats the setting.
-static bool is_repeated(const char *name) { return !strcmp(name, "where") || !strcmp(name, "problem") || !strcmp(name, "note"); }
+static bool is_repeated(const char *name) {
+    return !strcmp(name, "where") || !strcmp(name, "problem") || !strcmp(name, "note");
+}
 
 static int add_each(settings *options, const char *name, PyObject *values) {
     PyObject *items = PySequence_Tuple(values);

@@ -221,7 +221,8 @@ static PyObject *decorate(span_object *self, PyObject *function) {
 static PyObject *span_call(span_object *self, PyObject *arguments, PyObject *keywords) {
     static char *names[] = {"", NULL};
     PyObject *function;
-    return PyArg_ParseTupleAndKeywords(arguments, keywords, "O:span", names, &function) ? decorate(self, function) : NULL;
+    return PyArg_ParseTupleAndKeywords(arguments, keywords, "O:span", names, &function) ? decorate(self, function)
+                                                                                        : NULL;
 }
 
 // ---- The functions
@@ -270,12 +271,9 @@ static PyObject *clear_pages(PyObject *module UNUSED, PyObject *nothing UNUSED) 
 }
 
 static PyMethodDef methods[] = {
-    {"__enter__", METHOD(span_enter), METH_NOARGS},
-    {"__exit__", METHOD(span_exit), METH_FASTCALL},
-    {"_copy", METHOD(span_copy), METH_NOARGS},
-    {"_suspend", METHOD(span_suspend), METH_NOARGS},
-    {"_resume", METHOD(span_resume), METH_NOARGS},
-    {0},
+    {"__enter__", METHOD(span_enter), METH_NOARGS}, {"__exit__", METHOD(span_exit), METH_FASTCALL},
+    {"_copy", METHOD(span_copy), METH_NOARGS},      {"_suspend", METHOD(span_suspend), METH_NOARGS},
+    {"_resume", METHOD(span_resume), METH_NOARGS},  {0},
 };
 static PyType_Slot slots[] = {
     {Py_tp_doc, "What span() and page() give: a context manager and a decorator."},
@@ -288,7 +286,8 @@ static PyType_Spec spec = {"cprof.Span", sizeof(span_object), 0, INTERNAL_TYPE, 
 
 static PyMethodDef functions[] = {
     {"span", METHOD(span), KEYWORDS,
-     "span(name, text=None, **options)\n\nRecords an interval, in a `with` or as a decorator. Takes what mark() takes."},
+     "span(name, text=None, **options)\n\nRecords an interval, in a `with` or as a decorator. Takes what mark() "
+     "takes."},
     {"page", METHOD(page), KEYWORDS,
      "page(name, **fields)\n\nNames the context, such as a request, of this task's samples and markers."},
     {"clear_pages", clear_pages, METH_NOARGS,
