@@ -8,14 +8,14 @@ class App {
   /** @param {Profile} profile @param {Profile|null} baseline */
   constructor(profile, baseline) {
     Object.assign(this, { profile, baseline });
-    this.state = { ...NOTHING_SELECTED, ...NOTHING_CHOSEN, search: "", tab: "functions", diff: Boolean(baseline) };
+    this.state = { ...NOTHING_SELECTED, ...NOTHING_CHOSEN, search: "", tab: "functions", foldNative: false };
     this.timeline = new Timeline(byId("timeline"), this);
     this.flame = new Flame(byId("flame"), this);
     this.table = new Table(byId("table"));
     this.hasGil = profile.threads.some((thread) => thread.totals.gil.some(Boolean));
     this.introduce();
     this.listen();
-    this.update({ weight: profile.weight });
+    this.update({ weight: profile.weight, diff: Boolean(baseline) });
   }
 
   /** A diff is of whole profiles, so it and a selection put an end to each other. */
@@ -24,7 +24,8 @@ class App {
     if (changes.range || changes.threads?.length) changes = { ...changes, diff: false };
     const state = Object.assign(this.state, changes);
     const { calls } = this.profile;
-    if (["weight", "diff", ...Object.keys(NOTHING_SELECTED)].some((name) => name in changes)) {
+    if ("foldNative" in changes) for (const shown of [this.profile, this.baseline]) shown?.calls.findNodes(!state.foldNative);
+    if (["weight", "diff", "foldNative", ...Object.keys(NOTHING_SELECTED)].some((name) => name in changes)) {
       this.summary = this.profile.summarize(state.weight, state);
       this.before = state.diff ? calls.timesIn(this.baseline.calls, this.baseline.summarize(state.weight)) : null;
     }
@@ -55,7 +56,8 @@ class App {
 
   introduce() {
     const { profile } = this;
-    byId("title").textContent = byId("title").title = profile.title;
+    byId("title").textContent = profile.title.replace(/^\/\S*\//, "");
+    byId("title").title = profile.title;
     document.title = profile.title ? `${profile.title} - cprof` : "cprof";
     const facts = [`${duration(profile.duration)} elapsed`, `${duration(profile.cpu)} CPU`, `${count(profile.samples)} samples`];
     if (profile.parked) facts.push(`${count(profile.parked)} parked thread${profile.parked > 1 ? "s" : ""} hidden`);
@@ -73,9 +75,11 @@ class App {
     for (const name of ["weight", "tab"])
       for (const control of document.querySelectorAll(`[data-${name}]`))
         control.setAttribute("aria-pressed", control.dataset[name] === state[name]);
+    byId("native").setAttribute("aria-pressed", state.foldNative);
     byId("diff").setAttribute("aria-pressed", state.diff);
     const used = new Set(this.profile.calls.functions.map((callee) => callee.kind));
     const languages = Object.entries(LANGUAGE_NAMES).filter(([kind]) => used.has(kind));
+    byId("native").hidden = !used.has("native") || languages.length < 2;
     const legend = state.diff ? [["slower", "Slower"], ["faster", "Faster"]] : languages;
     byId("legend").replaceChildren(...legend.map(([color, name]) => element("span", swatch(color), name)));
   }
@@ -108,6 +112,7 @@ class App {
     for (const control of document.querySelectorAll("[data-weight], [data-tab]"))
       control.onclick = () => this.update({ ...control.dataset });
     byId("diff").onclick = () => this.update({ diff: !this.state.diff });
+    byId("native").onclick = () => this.update({ ...NOTHING_CHOSEN, foldNative: !this.state.foldNative });
     byId("search").oninput = ({ target }) => this.update({ search: target.value.toLowerCase() });
     byId("help").onclick = () => byId("keys").showModal();
     byId("theme").onclick = () => this.setTheme(document.documentElement.dataset.theme !== "dark");
@@ -143,6 +148,7 @@ class App {
       1: press("[data-tab=functions]"),
       2: press("[data-tab=lines]"),
       3: press("[data-tab=spans]"),
+      n: press("#native"),
       d: press("#diff"),
       t: press("#theme"),
       escape: () => this.update({ ...NOTHING_SELECTED, ...NOTHING_CHOSEN, search: (search.value = "") }),

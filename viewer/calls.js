@@ -64,22 +64,31 @@ class Interner {
 class Calls {
   /** @param {{stacks: object, frames: object, functions: Array}} data */
   constructor({ stacks, frames, functions }) {
-    this.functions = functions.map(([name, file, line, kind], id) => ({ id, name, file, line, kind: KINDS[kind] }));
+    this.functions = functions.map(([name, file, line, number, own], id) => {
+      const kind = KINDS[number];
+      const isScript = kind === "python" || kind === "lua";
+      return { id, name, file, line, kind, isScript, isOwn: isScript && Boolean(own) };
+    });
     this.stacks = new Tree(Int32Array.from(stacks.back, (back, stack) => stack - back));
     this.functionOfStack = Int32Array.from(stacks.frame, (frame) => frames.function[frame]);
-    this.#findNodes();
     this.#findLines(stacks.frame, frames);
+    this.findNodes(true);
   }
 
-  #findNodes() {
+  /** Without `allNative`, a script's native code is one frame: the function that it called. */
+  findNodes(allNative) {
     const nodes = new Interner();
     const functionOfNode = [0];
+    const isNative = (id) => this.functions[id].kind === "native";
     nodes.number(-1, () => 0);
     this.nodeOfStack = new Int32Array(this.stacks.size);
     for (let stack = 1; stack < this.stacks.size; stack++) {
       const parent = this.nodeOfStack[this.stacks.parent[stack]];
-      const node = nodes.number(parent * this.functions.length + this.functionOfStack[stack], () => parent);
-      functionOfNode[(this.nodeOfStack[stack] = node)] = this.functionOfStack[stack];
+      const id = this.functionOfStack[stack];
+      const inner = this.lineOfStack[stack] && isNative(id) && isNative(functionOfNode[parent]);
+      const node = inner && !allNative ? parent : nodes.number(parent * this.functions.length + id, () => parent);
+      this.nodeOfStack[stack] = node;
+      functionOfNode[node] ??= id;
     }
     this.nodes = new Tree(nodes.items);
     this.functionOfNode = functionOfNode;
@@ -92,13 +101,16 @@ class Calls {
     lines.number(-1, () => null);
     const lineOfFrame = frames.line.map((line, frame) => {
       const owner = this.functions[frames.function[frame]];
-      const isScript = owner.kind === "python" || owner.kind === "lua";
-      return isScript ? lines.number(frame, (id) => ({ id, owner, file: owner.file, line })) : 0;
+      return owner.isScript ? lines.number(frame, (id) => ({ id, owner, file: owner.file, line })) : 0;
     });
     this.lines = lines.items;
     this.lineOfStack = new Int32Array(this.stacks.size);
-    for (let stack = 1; stack < this.stacks.size; stack++)
-      this.lineOfStack[stack] = lineOfFrame[frameOfStack[stack]] || this.lineOfStack[this.stacks.parent[stack]];
+    this.ownLineOfStack = new Int32Array(this.stacks.size); // the last in the user's own code
+    for (let stack = 1; stack < this.stacks.size; stack++) {
+      const [line, parent] = [lineOfFrame[frameOfStack[stack]], this.stacks.parent[stack]];
+      this.lineOfStack[stack] = line || this.lineOfStack[parent];
+      this.ownLineOfStack[stack] = this.lines[line]?.owner.isOwn ? line : this.ownLineOfStack[parent];
+    }
     this.outermostLine = this.stacks.outermost(this.lineOfStack, this.lines.length);
   }
 
@@ -117,10 +129,12 @@ class Calls {
   summarize(weights) {
     const sums = (size) => ({ self: new Float64Array(size), total: new Float64Array(size) });
     const [nodes, functions, lines] = [this.nodes.size, this.functions.length, this.lines.length].map(sums);
+    const charged = new Float64Array(this.lines.length);
     const under = this.stacks.totals(weights);
     for (let stack = 1; stack < weights.length; stack++) {
       nodes.self[this.nodeOfStack[stack]] += weights[stack];
       lines.self[this.lineOfStack[stack]] += weights[stack];
+      charged[this.ownLineOfStack[stack] || this.lineOfStack[stack]] += weights[stack];
       if (this.outermostLine[stack]) lines.total[this.lineOfStack[stack]] += under[stack];
     }
     nodes.total = this.nodes.totals(nodes.self);
@@ -128,7 +142,9 @@ class Calls {
       functions.self[this.functionOfNode[node]] += nodes.self[node];
       if (this.outermostCall[node]) functions.total[this.functionOfNode[node]] += nodes.total[node];
     }
-    return { nodes, functions, lines, total: nodes.total[0] };
+    charged[0] = 0;
+    const hottestLine = this.lines[charged.reduce((best, time, line) => (time > charged[best] ? line : best), 0)];
+    return { nodes, functions, lines, hottestLine, total: nodes.total[0] };
   }
 
   /** The time spent under any of the flagged functions. */

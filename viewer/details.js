@@ -65,10 +65,8 @@ function markerDetails(app, marker) {
 
 /** With nothing chosen, it shows the function that has the hottest line. */
 function showDetails(box, app) {
-  const { state, summary, profile } = app;
-  const { self } = summary.lines;
-  const hottest = profile.calls.lines.reduce((best, row) => (row && self[row.id] > (self[best?.id] ?? 0) ? row : best), null);
-  const callee = state.function ?? hottest?.owner;
+  const { state, summary } = app;
+  const callee = state.function ?? summary.hottestLine?.owner;
   const content = state.marker && !state.function ? markerDetails(app, state.marker) : callee ? sourceDetails(app, callee) : [];
   box.replaceChildren(...content.filter(Boolean));
   const sought = box.querySelector(".sought");

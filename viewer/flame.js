@@ -53,7 +53,7 @@ class Flame extends Surface {
     const callee = node ? this.calls.functionAt(node) : null;
     const faded = aboveZoom || (matching && !(callee && matching[callee.id]));
     const shape = [x, y, width > 2 ? width - 1 : width, FRAME_HEIGHT - 1, 3];
-    pen.globalAlpha = faded ? 0.28 : 1;
+    pen.globalAlpha = faded ? 0.25 : callee?.isScript && !callee.isOwn && !before ? 0.7 : 1;
     this.fill(before ? "same" : (callee?.kind ?? "other"), ...shape);
     if (before) {
       const now = summary.nodes.total[node];

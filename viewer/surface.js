@@ -80,7 +80,7 @@ class Surface {
 
   /** Writes as much of `text` as fits, and returns the width that it took. */
   write(color, text, x, y, room = Infinity) {
-    if (room < 16) return room;
+    if (room < 22) return room;
     let kept = Math.min(text.length, Math.ceil(room / 2));
     let width = this.pen.measureText((text = text.slice(0, kept))).width;
     while (width > room && kept > 1) {

@@ -43,7 +43,7 @@ function duration(time) {
 const instant = (time, step) => `${(time / 1e6).toFixed(clamp(6 - Math.floor(Math.log10(step)), 0, 9))} s`;
 const change = (time) => (time > 0 ? "+" : "") + duration(time).replace("-", "−");
 const percent = (part, whole) => `${(whole ? (100 * part) / whole : 0).toFixed(1)}%`;
-const count = (number) => number.toLocaleString("en-US");
+const count = (number) => number.toLocaleString("en-US", { maximumSignificantDigits: 15 });
 const clamp = (value, least, most) => Math.max(least, Math.min(most, value));
 const baseName = (path) => path.slice(path.lastIndexOf("/") + 1);
 

@@ -24,10 +24,20 @@ class Timeline extends Surface {
       for (const counter of ownCounters[i]) this.tracks.push(new CounterTrack(this, counter));
     });
     for (const marker of app.profile.markers) this.markerColor(marker);
+    this.stackTracks();
+    this.listen();
+  }
+
+  stackTracks() {
     const height = this.tracks.reduce((y, track) => (track.y = y) + track.height, RULER_HEIGHT);
     this.setContentHeight(height);
-    box.style.height = `min(${height}px, 42vh)`;
-    this.listen();
+    this.box.style.setProperty("--content", `${height}px`);
+    this.redraw();
+  }
+
+  toggleFold(track) {
+    track.fold(!track.folded);
+    this.stackTracks();
   }
 
   get span() {
@@ -47,6 +57,7 @@ class Timeline extends Surface {
   }
 
   markerColor({ name }) {
+    if (name === "import" || name === "gc") return "other"; // cprof records these by itself
     return this.#markerColors.items[this.#markerColors.number(name, (number) => `marker-${number % 6}`)];
   }
 
@@ -180,6 +191,7 @@ class Timeline extends Surface {
     const track = this.trackAt(point);
     const marker = track?.markerAt?.(point);
     if (marker) return this.app.selectMarker(marker);
+    if (track?.isFoldControl?.(point)) return this.toggleFold(track);
     if (point.x >= GUTTER || !track?.threads) return this.app.selectRange(null);
     const chosen = this.app.state.threads;
     const others = chosen.filter((thread) => !track.threads.includes(thread));
@@ -219,6 +231,7 @@ class Timeline extends Surface {
 
   /** Scrolls and zooms as far as it takes to see the marker. */
   bringIntoView(marker) {
+    if (marker.row < 0) this.toggleFold(marker.track);
     const length = marker.end - marker.start;
     if (length && (length < 3 * this.pixel || length > this.to - this.from)) this.zoomTo([marker.start, marker.end], 4);
     else if (marker.start < this.from || marker.end > this.to) this.pan((marker.start + marker.end - this.from - this.to) / 2);

@@ -3,7 +3,9 @@
 const GUTTER = 190; // the width of the names on the left
 const ACTIVITY_HEIGHT = 28;
 const MARKER_HEIGHT = 16;
-const MOST_MARKER_ROWS = 12; // of nested spans, and again of overlapping ones; further ones share rows
+const FOLDED_DEPTH = 3; // rows of nested spans, until a track is unfolded
+const FOLDED_LANES = 6; // rows of overlapping spans, likewise; further lanes share them
+const UNFOLDED_ROWS = 60;
 
 class ProcessTrack {
   height = 22;
@@ -31,15 +33,28 @@ class ProcessTrack {
 class ThreadTrack {
   constructor(timeline, thread) {
     Object.assign(this, { timeline, thread, threads: [thread] });
-    const rowsFor = (row) => Math.min(MOST_MARKER_ROWS, thread.markers.reduce((most, m) => Math.max(most, row(m)), 0));
-    const nested = rowsFor((marker) => (marker.lane ? 0 : (marker.depth ?? 0) + 1));
-    const overlapping = rowsFor((marker) => marker.lane ?? 0);
-    for (const marker of thread.markers) {
+    this.depth = thread.markers.reduce((most, { lane, depth = 0 }) => Math.max(most, lane ? 0 : depth + 1), 0);
+    this.lanes = thread.markers.reduce((most, { lane = 0 }) => Math.max(most, lane), 0);
+    this.foldable = this.depth > FOLDED_DEPTH || this.lanes > FOLDED_LANES;
+    this.fold(true);
+  }
+
+  /** Gives each marker its row, or -1 if it is folded away. */
+  fold(folded) {
+    const nested = Math.min(this.depth, folded ? FOLDED_DEPTH : UNFOLDED_ROWS);
+    const overlapping = Math.min(this.lanes, folded ? FOLDED_LANES : UNFOLDED_ROWS);
+    for (const marker of this.thread.markers) {
+      const { lane, depth = 0 } = marker;
       marker.track = this;
-      marker.row = marker.lane ? nested + ((marker.lane - 1) % overlapping) : Math.min(marker.depth ?? 0, nested - 1);
+      marker.row = lane ? nested + ((lane - 1) % overlapping) : depth < nested ? depth : folded ? -1 : nested - 1;
     }
+    this.folded = folded;
     this.markerRows = nested + overlapping;
     this.height = ACTIVITY_HEIGHT + this.markerRows * MARKER_HEIGHT + (this.markerRows ? 3 : 1);
+  }
+
+  isFoldControl({ x, y }) {
+    return this.foldable && x < GUTTER && y >= this.y + ACTIVITY_HEIGHT && y < this.y + ACTIVITY_HEIGHT + MARKER_HEIGHT;
   }
 
   /** For each pixel, the share of its time that was sampled, spent waiting for the GIL, and on CPU in each language. */
@@ -85,7 +100,7 @@ class ThreadTrack {
   }
 
   markerTop(marker) {
-    return this.y + ACTIVITY_HEIGHT + marker.row * MARKER_HEIGHT + 1;
+    return this.y + ACTIVITY_HEIGHT + (marker.row < 0 ? FOLDED_DEPTH - 1 : marker.row) * MARKER_HEIGHT + 1;
   }
 
   paintMarkers(pen) {
@@ -94,7 +109,7 @@ class ThreadTrack {
     timeline.font(11);
     for (const marker of this.thread.markers) {
       if (marker.start > timeline.to) break;
-      if (marker.end < timeline.from) continue;
+      if (marker.end < timeline.from || marker.row < 0) continue;
       const left = Math.max(GUTTER - 4, timeline.xOf(marker.start));
       const right = Math.min(timeline.width + 4, timeline.xOf(marker.end));
       const faded = timeline.app.matching && !timeline.app.matches(marker.name, marker.label);
@@ -119,10 +134,8 @@ class ThreadTrack {
     const { timeline, thread, y } = this;
     const chosen = timeline.app.state.threads.includes(thread);
     if (chosen) timeline.fill("tint", 0, y, GUTTER, this.height - 1);
-    timeline.font(11);
-    timeline.pen.textAlign = "right";
-    const used = timeline.write("muted", thread.cpu ? duration(thread.cpu) : "", GUTTER - 8, y + 15);
-    timeline.pen.textAlign = "left";
+    const used = paintFigure(timeline, thread.cpu ? duration(thread.cpu) : "", y);
+    if (this.foldable) timeline.write("accent", this.folded ? "▸ all rows" : "▾ fewer rows", 20, y + ACTIVITY_HEIGHT + 9);
     timeline.font(12, chosen ? 600 : 400);
     timeline.write(chosen ? "accent" : "text", thread.name || `thread ${thread.tid}`, 20, y + 15, GUTTER - 36 - used);
   }
@@ -131,7 +144,7 @@ class ThreadTrack {
   markerAt({ x, y }) {
     const row = Math.floor((y - this.y - ACTIVITY_HEIGHT) / MARKER_HEIGHT);
     let [best, bestDistance] = [null, 4];
-    for (const marker of x >= GUTTER ? this.thread.markers : []) {
+    for (const marker of x >= GUTTER && row >= 0 ? this.thread.markers : []) {
       if (marker.row !== row) continue;
       const distance = Math.max(0, this.timeline.xOf(marker.start) - x, x - this.timeline.xOf(marker.end));
       if (distance < bestDistance || (best && distance === bestDistance && marker.end - marker.start < best.end - best.start))
@@ -189,15 +202,25 @@ class CounterTrack {
   }
 
   paintName() {
+    const used = paintFigure(this.timeline, this.most.toLocaleString("en-US", { notation: "compact" }), this.y);
     this.timeline.font(12);
-    this.timeline.write("counter", this.counter.name, 20, this.y + 15, GUTTER - 28);
+    this.timeline.write("counter", this.counter.name, 20, this.y + 15, GUTTER - 36 - used);
   }
 
   describe({ x }) {
     const { name, time, value } = this.counter;
     const at = x < GUTTER ? -1 : time.findLastIndex((when) => when <= this.timeline.timeOf(x));
-    return [element("strong", name), definitions([at >= 0 && ["Value", `${value[at]}`], ["Peak", `${this.most}`]])];
+    return [element("strong", name), definitions([at >= 0 && ["Value", count(value[at])], ["Peak", count(this.most)]])];
   }
+}
+
+/** Writes a figure at the right of a track's name, and returns its width. */
+function paintFigure(timeline, text, y) {
+  timeline.font(11);
+  timeline.pen.textAlign = "right";
+  const width = timeline.write("muted", text, GUTTER - 8, y + 15);
+  timeline.pen.textAlign = "left";
+  return width;
 }
 
 function paintDiamond(pen, color, edge, x, y) {

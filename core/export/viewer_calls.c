@@ -73,7 +73,7 @@ static void write_function(const cp_viewer *viewer, const cp_profile_function *f
     cp_json_text(viewer->out, ",", cp_profile_text(viewer->profile, function->file));
     cp_json_int(viewer->out, ",", cp_is_script(function) ? function->first_line : 0);
     cp_json_int(viewer->out, ",", function->kind);
-    cp_json_raw(viewer->out, "]");
+    cp_json_raw(viewer->out, function->flags & CP_FUNCTION_LIBRARY ? ",0]" : ",1]");
 }
 
 // Frame 0 and function 0 are "[small calls]".
@@ -99,7 +99,7 @@ static void write_tables(cp_viewer *viewer, const pruning *plan, cp_numbering *f
     cp_json_raw(out, ",");
     CP_JSON_COLUMN(writer, "functions", functions->count + 1, {
         if (i) write_function(viewer, &profile->functions.items[functions->rows[i - 1]]);
-        if (!i) cp_bytes_printf(out, "[\"[small calls]\",\"\",0,%d]", CP_FRAME_INVENTED);
+        if (!i) cp_bytes_printf(out, "[\"[small calls]\",\"\",0,%d,0]", CP_FRAME_INVENTED);
     });
 }
 
