@@ -62,6 +62,10 @@ void cp_add_function(cp_bytes *out, const cprof_profile *profile, uint32_t index
     cp_bytes_printf(out, "%s", cp_profile_string(profile, function->name));
     if (cp_is_script(function) && function->flags & CP_FUNCTION_LIBRARY && function->file)
         cp_bytes_printf(out, " (%s)", cp_short_path(cp_profile_string(profile, function->file)));
+    const char *library = cp_base_name(cp_profile_string(profile, function->file));
+    if (function->kind == CP_FRAME_NATIVE && !(function->flags & CP_FUNCTION_SCRIPT_CALLED) && strstr(library, ".so") &&
+        !cp_is_unnamed(profile, function))
+        cp_bytes_printf(out, " [%.*s]", (int)strcspn(library, "."), library);
 }
 
 // Counts the waiting threads in each slice of the process's time, and shares that among the holders in the slice.

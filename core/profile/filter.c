@@ -56,7 +56,7 @@ static cprof_status parse_setting(cp_filter *filter, const cp_setting *setting) 
                         : !strcmp(name, "page")    ? &filter->page
                         : !strcmp(name, "root")    ? &filter->root
                                                    : NULL;
-    if (!text) return cp_fail(CPROF_ERROR_ARGUMENT, "unknown option '%s'", name);
+    if (!text) return cp_fail(CPROF_ERROR_ARGUMENT, "the option '%s' does not apply here, or is unknown", name);
     *text = value;
     return CPROF_OK;
 }

@@ -2,7 +2,7 @@
 #include "base/error.h"
 #include "export/json.h"
 #include "profile/builder.h"
-#include "profile/table.h"
+#include "profile/rows.h"
 #include "profile/text.h"
 
 #include <inttypes.h>
@@ -49,6 +49,7 @@ static void format_cell(const layout *shape, size_t position, const cp_value *va
     cp_value value = values[index];
     cell->size = 0;
     if (value.type == CP_VALUE_NONE) return;
+    if (value.type == CP_VALUE_TIME) value = cp_duration((uint64_t)value.integer - shape->table->profile->start);
     if (value.type != CP_VALUE_TEXT) {
         bool idle_line = shape->source >= 0 && index != shape->line && !value.integer;
         if (!idle_line) add_number(cell, &shape->table->columns[index], value);
@@ -145,6 +146,19 @@ cprof_status cp_table_text(const cp_table *table, cp_bytes *text) {
     return failed ? cp_out_of_memory() : CPROF_OK;
 }
 
+static void add_json_stack(cp_bytes *json, const cprof_profile *profile, uint32_t stack) {
+    size_t depth = profile->stacks.items[stack].depth;
+    uint32_t *frames = cp_zeroed(&json->failed, depth, sizeof *frames);
+    if (!frames) return;
+    cp_stack_frames(profile, stack, frames);
+    for (size_t i = 0; i < depth; i++) {
+        cp_json_raw(json, i ? "," : "[");
+        cp_add_json_text(json, cp_profile_text(profile, cp_frame_function(profile, frames[i])->name));
+    }
+    cp_json_raw(json, "]");
+    free(frames);
+}
+
 static void add_json_value(cp_bytes *json, const cp_table *table, cp_value value) {
     if (value.type == CP_VALUE_NONE) {
         cp_json_raw(json, "null");
@@ -169,8 +183,10 @@ static void add_json_value(cp_bytes *json, const cp_table *table, cp_value value
             add_json_value(json, table, cp_field_value(table->profile, &value.fields.items[i]));
         }
         cp_json_raw(json, "}");
+    } else if (value.type == CP_VALUE_STACK) {
+        add_json_stack(json, table->profile, value.index);
     } else {
-        cp_json_int(json, "", value.type == CP_VALUE_ROW || value.type == CP_VALUE_STACK ? value.index : value.integer);
+        cp_json_int(json, "", value.type == CP_VALUE_ROW ? value.index : value.integer);
     }
 }
 

@@ -24,10 +24,23 @@ void cp_report_problems(const cprof_profile *profile, const char *label, cp_byte
     add_lines(profile, label, profile->problems.items, profile->problems.count, text);
 }
 
+// A command is easier to read without the folders of its absolute paths.
+static void add_title(const char *command, cp_bytes *text) {
+    cp_bytes title = {0};
+    for (cp_text word; cp_next_item(&command, ' ', &word);) {
+        const char *end = word.data + word.size, *slash = memrchr(word.data, '/', word.size - 1);
+        const char *start = *word.data == '/' && slash ? slash + 1 : word.data;
+        cp_bytes_printf(&title, "%s%.*s", title.size ? " " : "", (int)(end - start), start);
+    }
+    cp_add_printable(text, cp_bytes_view(&title), 48);
+    text->failed |= title.failed;
+    cp_bytes_free(&title);
+}
+
 static void add_header(const cprof_profile *profile, cp_bytes *text) {
     cp_string title = profile->title || !profile->processes.count ? profile->title : profile->processes.items->command;
     cp_bytes_printf(text, "cprof: ");
-    cp_add_printable(text, cp_profile_text(profile, title), 60);
+    add_title(cp_profile_string(profile, title), text);
     cp_bytes_printf(text, "%s%s elapsed", title ? "  " : "",
                     cp_duration_label((int64_t)(profile->end - profile->start)).text);
     if (profile->samples.count) cp_bytes_printf(text, ", %s CPU", cp_duration_label((int64_t)profile->stats.cpu).text);
@@ -180,10 +193,22 @@ static cprof_status report_summary(const cprof_profile *profile, const cp_settin
 
 // ---- Queries
 
+static cprof_status list_rows(const cprof_profile *profile, const cp_setting *settings, size_t count, cp_table *table) {
+    int sequence;
+    uint64_t rows = 0;
+    *table = (cp_table){0};
+    CP_TRY(cp_parse_choice("list", cp_setting_value(settings, count, "of"),
+                           "processes|threads|samples|markers|flows|counters|pages", &sequence));
+    CP_TRY(cp_parse_count("n", cp_setting_value(settings, count, "n"), 0, &rows));
+    *table = cp_profile_sequence(profile, (cp_sequence)sequence);
+    if (rows) table->row_count = CP_MIN(table->row_count, rows);
+    return CPROF_OK;
+}
+
 static cprof_status report_query(const cprof_profile *profile, const char *query, const cp_setting *settings,
                                  size_t count, bool json, cp_bytes *text) {
     // The header describes the filtered profile, and so the query need not filter it again.
-    static const char own[] = "weight|n|by|sort|function|min_percent|depth|keep_recursion";
+    static const char own[] = "weight|n|by|sort|of|function|min_percent|depth|keep_recursion";
     bool needs_all = !strcmp(query, "vs_typical");
     cp_setting rest[MOST_SETTINGS];
     size_t rest_count = 0;
@@ -193,7 +218,8 @@ static cprof_status report_query(const cprof_profile *profile, const char *query
     CP_TRY(needs_all ? cp_setting_weight(settings, count, &view.weight)
                      : cp_view_open(&view, profile, settings, count, own));
     cp_table table;
-    cprof_status status = cp_query(view.profile, query, rest, rest_count, &table);
+    cprof_status status = strcmp(query, "list") ? cp_query(view.profile, query, rest, rest_count, &table)
+                                                : list_rows(view.profile, rest, rest_count, &table);
     if (status == CPROF_OK && json) {
         status = add_json(&view, &table, 1, text);
     } else if (status == CPROF_OK) {
@@ -207,15 +233,20 @@ static cprof_status report_query(const cprof_profile *profile, const char *query
     return status;
 }
 
-// The settings that pick a query. One that is no switch becomes the query's `function`.
+// The settings that pick a query. One that is no switch becomes the query's `function`, or for a list its `of`.
 static const struct {
     const char *setting, *query;
     bool is_switch;
 } choices[] = {
-    {"tree", "tree", true},        {"callers", "callers"},
-    {"callees", "callees"},        {"source", "source"},
-    {"spans", "span_stats", true}, {"pages", "page_stats", true},
-    {"flows", "flow_stats", true}, {"vs_typical", "vs_typical", true},
+    {"tree", "tree", true},
+    {"callers", "callers"},
+    {"callees", "callees"},
+    {"source", "source"},
+    {"spans", "span_stats", true},
+    {"pages", "page_stats", true},
+    {"flows", "flow_stats", true},
+    {"vs_typical", "vs_typical", true},
+    {"list", "list"},
 };
 
 cprof_status cp_report(const cprof_profile *profile, const cp_setting *settings, size_t count, cp_bytes *text) {
@@ -238,7 +269,8 @@ cprof_status cp_report(const cprof_profile *profile, const cp_setting *settings,
         if (chosen != SIZE_MAX && chosen != i)
             return cp_fail(CPROF_ERROR_ARGUMENT, "give either %s or %s, not both", choices[chosen].setting,
                            setting->name);
-        if (!choices[chosen = i].is_switch) rest[rest_count++] = (cp_setting){"function", setting->value};
+        if (!choices[chosen = i].is_switch)
+            rest[rest_count++] = (cp_setting){strcmp(setting->name, "list") ? "function" : "of", setting->value};
     }
     const char *query = chosen != SIZE_MAX ? choices[chosen].query : NULL;
     if (!query && (cp_setting_value(rest, rest_count, "by") || cp_setting_value(rest, rest_count, "sort")))

@@ -11,7 +11,7 @@ typedef struct {
 cp_charge *cp_charge_stacks(const cprof_profile *profile);
 // "app.py:20", or for native code the function's name. Nothing for CP_NONE.
 void cp_add_place(cp_bytes *out, const cprof_profile *profile, uint32_t frame);
-// With a library function's file.
+// With the file or library of one that is not the user's own.
 void cp_add_function(cp_bytes *out, const cprof_profile *profile, uint32_t function);
 // Adds to `blame`, for each function, the GIL waits that passed while it held the GIL. False without memory.
 bool cp_blame_gil_waits(const cprof_profile *profile, const cp_charge *charges, double *blame);
