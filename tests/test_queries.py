@@ -26,7 +26,7 @@ def app(path):
     main.run(COMPRESS, 400).run(ENCODE, 100, gil=s.HOLDS_GIL)
     main.run(f"{ENCODE};encode (app.py:14);encode (app.py:14)", 200, gil=s.HOLDS_GIL).wait(RECV, 300)
     worker = main.stream.thread("worker")
-    worker.wait("work (app.py:40);time.sleep!", 450).wait("work (app.py:41)", 200, gil=s.WANTS_GIL)
+    worker.wait("work (app.py:40);time.sleep!", 450).wait("work (app.py:41)", 200, gil=s.WANTS_GIL).finish()
     for _ in range(2):
         main.stream.thread("pool").wait("park (app.py:50);lock.acquire!", 1000)
     for start, end in [(0, 12), (20, 32), (100, 940)]:
