@@ -33,7 +33,7 @@ def test_arrow(tmp_path):
             assert len(table) == len(rows) == len(polars.DataFrame(rows)) == len(pandas.DataFrame.from_arrow(rows)) > 0
         samples = polars.DataFrame(profile.samples)
         assert samples["wall"].to_list() == [sample.wall for sample in profile.samples]
-        assert samples["stack"].to_list() == [";".join(frame.name for frame in sample.stack) for sample in profile.samples]
+        assert samples["stack"].to_list() == [";".join(frame.name for frame in row.stack) for row in profile.samples]
         assert samples["function"].to_list() == [sample.stack[-1].name for sample in profile.samples]
         assert set(samples.filter(polars.col("stack").str.contains("long_name"))["page"]) == {"page"}
         assert polars.DataFrame(profile.top())["name"].to_list() == [row.name for row in profile.top()]
@@ -233,6 +233,9 @@ def test_dask(tmp_path):
         def failing():
             raise KeyError("planted")
 
+        def what_is_left():
+            return len(cprof._session._running), hasattr(distributed.worker._run_task_simple, "__wrapped__")
+
         def pretend_to_be_elsewhere():
             socket.gethostname = lambda: "elsewhere"
 
@@ -254,8 +257,7 @@ def test_dask(tmp_path):
                 (flow,) = [flow for flow in profile.flows if flow.markers[0].name == "planted_loop"]
                 assert tuple(marker.thread.pid for marker in flow.markers) == pids
                 assert [m.error for m in profile.markers if m.name == "failing"] == ["KeyError: 'planted'"]
-                left = client.run(lambda: (len(cprof._session._running), hasattr(distributed.worker._run_task_simple, "__wrapped__")), workers=[first])
-                assert left == {first: (0, False)}
+                assert client.run(what_is_left, workers=[first]) == {first: (0, False)}
 
             with distributed.Client(n_workers=2, processes=False, **settings) as client:
                 with cprof.dask.profile(client, rate=0) as cluster:

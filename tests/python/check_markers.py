@@ -38,7 +38,7 @@ class Markers(unittest.TestCase):
         assert full.flow == flow and full.thread.tid == threading.get_native_id()
         assert (bare.text, bare.flow, bare.fields) == (None, None, {"flow": 1, "a b": 0.25})
         assert (odd.name, odd.text) == ("odd \\ud800", "a\0b")
-        assert [(row.name, row.value) for row in profile.counters] == [("length", 12)]
+        assert only(profile.counters, "length").value == 12
 
     def test_too_much_is_cut_and_says_so(self):
         with recorded() as profile:

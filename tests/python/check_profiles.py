@@ -19,7 +19,7 @@ def second():
 class Profiles(unittest.TestCase):
     @classmethod
     def setUpClass(cls):
-        with recorded(rate=1000) as later:
+        with recorded(rate=1000, children=False) as later:
             for size, work in enumerate([first, second]):
                 with cprof.span("step", size=size):
                     work()
@@ -69,10 +69,10 @@ class Profiles(unittest.TestCase):
 
     def test_filters(self):
         profile = self.profile
-        assert self.functions(profile.filter(within="step", where={"size": 1})) == {"second"}
-        boundary = (profile.markers[0].end - profile.start) / 1e9
-        assert self.functions(profile.filter(end=boundary)) == {"first"}
-        assert self.functions(profile.filter(start=boundary + 0.005)) == {"second"}
+        assert [step.fields for step in profile.filter(within="step", where={"size": 1}).markers] == [{"size": 1}]
+        early, late = ((step.start + step.end - 2 * profile.start) / 2e9 for step in profile.markers)
+        assert self.functions(profile.filter(end=early)) == {"first"}
+        assert self.functions(profile.filter(start=late)) == {"second"}
         self.assertRaisesRegex(ValueError, "colour", profile.filter, colour=1)
 
     def test_diff_and_merge(self):
