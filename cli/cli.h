@@ -38,9 +38,9 @@ void cli_parse(const cli_syntax *syntax, int argc, char **argv, cli_arguments *a
 const char *cli_take(cli_arguments *arguments, const char *name);
 
 int cli_run(int argc, char **argv);
-int cli_view_profile(const cprof_profile *profile) __attribute__((weak));
-int cli_report(int argc, char **argv) __attribute__((weak));
-int cli_convert(int argc, char **argv) __attribute__((weak));
-int cli_diff(int argc, char **argv) __attribute__((weak));
-int cli_merge(int argc, char **argv) __attribute__((weak));
-int cli_view(int argc, char **argv) __attribute__((weak));
+int cli_view_profile(const cprof_profile *profile);
+int cli_report(int argc, char **argv);
+int cli_convert(int argc, char **argv);
+int cli_diff(int argc, char **argv);
+int cli_merge(int argc, char **argv);
+int cli_view(int argc, char **argv);

@@ -44,6 +44,6 @@ int main(int argc, char **argv) {
     if (cprof_abi_version() != CPROF_ABI_VERSION)
         return cli_fail(cp_fail(CPROF_ERROR_UNSUPPORTED, "libcprof is from another release than this command"));
     for (size_t i = 0; i < CP_COUNT(verbs); i++)
-        if (!strcmp(verb, verbs[i].name) && verbs[i].run) return verbs[i].run(argc - 1, argv + 1);
+        if (!strcmp(verb, verbs[i].name)) return verbs[i].run(argc - 1, argv + 1);
     return cli_fail(cp_fail(CPROF_ERROR_ARGUMENT, "unknown verb '%s'; see cprof --help", verb));
 }

@@ -54,6 +54,7 @@ typedef struct {
     cp_setting weight;
     const char *module;
     char **command;
+    cli_program program;
 } plan;
 
 // What is recorded goes to a .cprof, if there is one among the outputs, and the others are made from that.
@@ -64,7 +65,7 @@ static cprof_status plan_outputs(cli_arguments *arguments, plan *run) {
         char *path = run->outputs[run->output_count];
         if (cp_export_is_native(given) && run->output_count)
             path = run->outputs[0], strcpy(run->outputs[run->output_count], path);
-        cp_expand_path(given, getpid(), path, PATH_MAX);
+        cp_expand_path(given, run->program.pid, path, PATH_MAX);
         CP_TRY(cp_export_check_suffix(path));
         CP_TRY(cp_output_check(path));
     }
@@ -84,13 +85,14 @@ static cprof_status make_plan(cli_arguments *arguments, plan *run) {
     run->view = take_switch(arguments, "view");
     for (const char *weight; (weight = cli_take(arguments, "weight")); run->weight = (cp_setting){"weight", weight})
         CP_TRY(cp_parse_choice("weight", weight, "wall|cpu|gil", &(int){0}));
-    CP_TRY(plan_outputs(arguments, run));
     run->module = cli_take(arguments, "module");
     for (cp_setting *setting = arguments->settings; setting < arguments->settings + arguments->count; setting++) {
         if (!strcmp(setting->name, "no_auto_markers")) setenv("CPROF_AUTO_MARKERS", "0", true);
         if (!strncmp(setting->name, "no_", 3)) *setting = (cp_setting){setting->name + 3, "false"};
     }
-    return cli_expand_command(run->module, arguments->words, arguments->word_count, &run->command);
+    CP_TRY(cli_expand_command(run->module, arguments->words, arguments->word_count, &run->command));
+    CP_TRY(cli_prepare_program(run->command, &run->program));
+    return plan_outputs(arguments, run);
 }
 
 static cprof_status start_session(cprof_session *session, const cli_arguments *arguments, const plan *run) {
@@ -98,7 +100,7 @@ static cprof_status start_session(cprof_session *session, const cli_arguments *a
     if (run->module) cp_bytes_printf(&title, "-m %s", run->module);
     for (int i = 0; i < arguments->word_count; i++)
         cp_bytes_printf(&title, "%s%s", title.size ? " " : "", arguments->words[i]);
-    cprof_status status = cp_session_set_command(session, title.size ? (char *)title.data : "");
+    cprof_status status = cp_session_set_command(session, run->program.pid, title.size ? (char *)title.data : "");
     cp_bytes_free(&title);
     CP_TRY(status);
     CP_TRY(cp_session_set(session, arguments->settings, arguments->count));
@@ -166,23 +168,21 @@ int cli_run(int argc, char **argv) {
     cprof_status status = make_plan(&arguments, &run);
     if (status != CPROF_OK) return cli_fail(status);
 
-    cli_hold_signals();
     cprof_session *session = cprof_session_create(CPROF_BACKEND_IN_PROCESS);
     status = session ? start_session(session, &arguments, &run) : CPROF_ERROR_MEMORY;
     if (status != CPROF_OK) return cli_fail(status);
-    pid_t pid;
-    int exit_status;
-    if (cli_launch(run.command, &pid, &exit_status) != CPROF_OK) {
+    int launch_status = cli_launch(&run.program, run.command[0]);
+    if (launch_status) {
         cli_fail(CPROF_ERROR_IO);
         cp_session_abandon(session);
-        return exit_status;
+        return launch_status;
     }
     if (run.default_output) keep_previous();
     cp_triggers_warm_up();
-    int wait_status = cli_wait_for(pid);
-    if (!cp_session_check_command(session, pid, run.command[0]) && run.quiet) cli_fail(CPROF_ERROR_STATE);
+    int wait_status = cli_wait_for(&run.program);
+    if (!cp_session_check_command(session, run.command[0]) && run.quiet) cli_fail(CPROF_ERROR_STATE);
     status = finish(session, &run);
     if (status != CPROF_OK) cli_fail(status);
-    waitpid(pid, NULL, 0);
+    waitpid(run.program.pid, NULL, 0);
     cli_end_as(status != CPROF_OK && wait_status == 0 ? W_EXITCODE(CLI_FAILURE, 0) : wait_status);
 }

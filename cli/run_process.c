@@ -2,21 +2,18 @@
 
 #include "base/error.h"
 #include "base/values.h"
+#include "run_signals.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <limits.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-static const int forwarded[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGWINCH};
-static sigset_t held, original_mask;
-static struct sigaction original_child_action;
 
 static bool has_suffix(const char *word, const char *suffix) {
     const char *dot = strrchr(word, '.');
@@ -62,59 +59,63 @@ cprof_status cli_expand_command(const char *module, char **words, int count, cha
     return CPROF_OK;
 }
 
-void cli_hold_signals(void) {
-    sigemptyset(&held);
-    sigaddset(&held, SIGCHLD);
-    for (size_t i = 0; i < CP_COUNT(forwarded); i++) sigaddset(&held, forwarded[i]);
-    sigset_t blocked = held;
-    sigaddset(&blocked, SIGPIPE);
-    sigaddset(&blocked, SIGXFSZ);
-    sigprocmask(SIG_BLOCK, &blocked, &original_mask);
-    // If it was ignored, there would be no status to wait for.
-    sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &original_child_action);
+// The environment comes as strings that each end with a NUL. What goes back is the errno of a failed exec.
+static _Noreturn void await_launch(int channel, char **command) {
+    FILE *settings = fdopen(channel, "r");
+    char *setting = NULL;
+    clearenv();
+    for (size_t size = 0; settings && getdelim(&setting, &size, 0, settings) > 0; setting = NULL) {
+        if (*setting) {
+            putenv(setting);
+            continue;
+        }
+        execvp(*command, command);
+        _exit(write(channel, &errno, sizeof errno) < 0);
+    }
+    _exit(1);
 }
 
-cprof_status cli_launch(char **command, pid_t *pid, int *status_if_failed) {
-    int report[2], error = 0;
-    *status_if_failed = 1;
-    if (pipe2(report, O_CLOEXEC) != 0 || (*pid = fork()) < 0)
+cprof_status cli_prepare_program(char **command, cli_program *program) {
+    int channel[2];
+    cli_hold_signals();
+    cli_start_witness();
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, channel) != 0 || (program->pid = fork()) < 0)
         return cp_fail(CPROF_ERROR_IO, "cannot start a process: %s", strerror(errno));
-    if (*pid == 0) {
-        sigaction(SIGCHLD, &original_child_action, NULL);
-        sigprocmask(SIG_SETMASK, &original_mask, NULL);
-        execvp(*command, command);
-        _exit(write(report[1], &errno, sizeof errno) < 0);
+    close(channel[program->pid ? 1 : 0]);
+    if (program->pid == 0) {
+        cli_restore_signals();
+        await_launch(channel[1], command);
     }
-    close(report[1]);
-    bool failed = read(report[0], &error, sizeof error) > 0;
-    close(report[0]);
-    // The program has its own limit by now, and each of its processes takes two of our descriptors.
+    program->channel = channel[0];
+    // Each of the program's processes takes two of our descriptors.
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
-    if (!failed) return CPROF_OK;
-    *status_if_failed = error == ENOENT ? 127 : 126;
-    return cp_fail(CPROF_ERROR_IO, "cannot run %s: %s", *command, strerror(error));
+    return CPROF_OK;
 }
 
-// What a terminal sends goes to the whole foreground group, so the program has had it already.
-static bool reached_program(const siginfo_t *signal, pid_t pid) {
-    bool hangup_for_leader = signal->si_signo == SIGHUP && getsid(0) == getpid();
-    return signal->si_code == SI_KERNEL ? getpgid(pid) == getpgrp() && !hangup_for_leader : signal->si_pid == pid;
+int cli_launch(const cli_program *program, const char *name) {
+    FILE *channel = fdopen(program->channel, "w");
+    int error = channel ? 0 : errno;
+    for (char **setting = environ; channel && *setting; setting++) fwrite(*setting, 1, strlen(*setting) + 1, channel);
+    if (channel && fputc(0, channel) != EOF && fflush(channel) == 0 && read(program->channel, &error, sizeof error) < 0)
+        error = 0;
+    if (channel) fclose(channel);
+    if (error) cp_fail(CPROF_ERROR_IO, "cannot run %s: %s", name, strerror(error));
+    return !error ? 0 : error == ENOENT ? 127 : 126;
 }
 
-int cli_wait_for(pid_t pid) {
-    for (;;) {
+int cli_wait_for(const cli_program *program) {
+    for (;; cli_forward_next_signal(program->pid))
         for (siginfo_t child = {0}; waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT) == 0 && child.si_pid;
              child.si_pid = 0) {
-            if (child.si_pid == pid)
-                return child.si_code == CLD_EXITED ? W_EXITCODE(child.si_status, 0) : child.si_status;
-            waitpid(child.si_pid, NULL, 0); // an orphan, when we are a container's first process
+            if (child.si_pid != program->pid) {
+                waitpid(child.si_pid, NULL, 0); // an orphan, when we are a container's first process
+                continue;
+            }
+            cli_dismiss_witness();
+            return child.si_code == CLD_EXITED ? W_EXITCODE(child.si_status, 0) : child.si_status;
         }
-        siginfo_t signal;
-        if (sigwaitinfo(&held, &signal) > 0 && signal.si_signo != SIGCHLD && !reached_program(&signal, pid))
-            kill(pid, signal.si_signo);
-    }
 }
 
 _Noreturn void cli_end_as(int wait_status) {

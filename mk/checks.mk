@@ -65,4 +65,4 @@ test-unit: unit-programs
 	set -e; for program in $(UNIT_PROGRAMS); do setarch -R $$program; done
 
 test-pytest: all $(TEST_PRODUCTS)
-	CPROF_BUILD="$(abspath $(BUILD))" CPROF_TOOLS="$(TOOLS)" $(VENV)/bin/python -m pytest $(PYTEST_ARGS)
+	CPROF_BUILD="$(abspath $(BUILD))" CPROF_TOOLS="$(TOOLS)" $(BUILD)/venvs/main/bin/python -m pytest $(PYTEST_ARGS)

@@ -111,4 +111,4 @@ bool cp_array_grow(void *items_pointer, size_t *capacity, size_t needed, size_t 
     ((needed) <= (array)->capacity ||                                                                                  \
      cp_array_grow(&(array)->items, &(array)->capacity, (needed), sizeof *(array)->items))
 #define CP_PUSH(array, ...)                                                                                            \
-    (CP_RESERVE(array, (array)->count + 1) && ((array)->items[(array)->count++] = (__VA_ARGS__), true))
+    (CP_RESERVE(array, (array)->count + 1) && ((array)->items[(array)->count] = (__VA_ARGS__), ++(array)->count))

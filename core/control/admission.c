@@ -39,7 +39,8 @@ void cp_controller_accept(cp_controller *controller) {
 static cp_start what_to_record(cp_controller *controller) {
     const cp_options *options = &controller->options;
     snprintf(controller->categories, sizeof controller->categories, "%s%s",
-             *options->categories ? options->categories : "-*", options->auto_markers ? "" : ",-gc,-import,-handover");
+             *options->categories ? options->categories : "-*",
+             options->auto_markers ? "" : ",-gc,-import,-handover,-memory");
     bool streaming = controller->archive.streaming;
     // Small chunks evict finely, and large ones repeat fewer definitions.
     uint64_t size = CP_MIN(options->buffer / 8, CP_MIN(CP_MAX(options->buffer / 128, 64 << 10), 1 << 20));
@@ -78,7 +79,7 @@ void cp_controller_greet(cp_controller *controller, cp_peer *peer, const cp_mess
     }
     if (!cp_text_equal(hello->hello.secret, cp_text_of(strrchr(controller->address, ':') + 1)))
         return cp_peer_refuse(peer, "wrong secret");
-    if (!controller->root) controller->root = pid;
+    controller->root_joined |= pid == controller->root;
     if (controller->stopping) return cp_peer_refuse(peer, "the session has stopped");
     if (!controller->options.children && pid != controller->root)
         return cp_peer_refuse(peer, "the session leaves children out");
@@ -114,7 +115,7 @@ static void report_children(cp_controller *controller, int64_t parent, bool at_s
 
 void cp_controller_find_strangers(cp_controller *controller, bool at_start) {
     if (!controller->options.children) return;
-    if (at_start && controller->root) report_children(controller, controller->root, true);
+    if (at_start) report_children(controller, controller->root, true);
     for (size_t i = 0; i < controller->peers.count; i++)
         if (controller->peers.items[i]->state == CP_PEER_RECORDING)
             report_children(controller, controller->peers.items[i]->credentials.pid, false);

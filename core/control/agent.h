@@ -12,7 +12,7 @@ void cp_agent_finish(int status);
 
 // Adds a line to the problems of every profile of this process, present and future. Repeats are dropped.
 void cp_report_problem(const char *text);
-// As cprof_session_clear_pages, for every session that records this process.
+// As cprof_session_clear_pages, in every session that records this process.
 void cp_clear_pages(void);
 
 // How long a new process waits for its controller.

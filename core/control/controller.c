@@ -130,7 +130,7 @@ static uint64_t tend_peers(cp_controller *controller, uint64_t now, bool last_ti
         bool dawdling = peer->state == CP_PEER_CONNECTED && now > peer->since + GREETING_TIMEOUT;
         if (peer->state == CP_PEER_CONNECTED) next = CP_MIN(next, peer->since + GREETING_TIMEOUT);
         if (peer->state != CP_PEER_OVER && !dawdling && !last_time) continue;
-        if (peer->reported) cp_map_put(&controller->accounted_for, (uint64_t)peer->credentials.pid, true);
+        if (*peer->became) cp_map_put(&controller->accounted_for, (uint64_t)peer->credentials.pid, true);
         if (peer->stream) cp_archive_end_stream(&controller->archive, peer->stream);
         cp_peer_close(peer);
         controller->peers.items[i] = controller->peers.items[--controller->peers.count];

@@ -32,7 +32,8 @@ typedef struct {
     atomic_bool paused, sampling_paused;
     char address[CP_ADDRESS_SIZE];
     char categories[CP_LIST_SIZE + 32];
-    int64_t root; // the process that is recorded even when children are not; 0 for the first to come
+    int64_t root; // the process that is recorded even when children are not
+    bool root_joined;
     cp_archive archive;
 
     int listener;

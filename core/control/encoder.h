@@ -28,7 +28,7 @@ void cp_encoder_thread_changed(cp_encoder *encoder, const cp_thread_info *thread
 // `count` of the entries are markers that count as lost if this chunk is.
 void cp_encoder_markers(cp_encoder *encoder, const cp_thread_info *thread, cp_text entries, uint64_t count);
 void cp_encoder_marker_stack(cp_encoder *encoder, const cp_thread_info *thread, uint64_t time, const cp_stack *stack);
-// A record that holds for all that came before it, such as SWITCH or PROGRESS. It ends the piece.
+// Queues the piece. `record`, which may be NULL, holds for all that came before it, as SWITCH and PROGRESS do.
 void cp_encoder_close_piece(cp_encoder *encoder, const cp_record *record);
 void cp_encoder_end_chunk(cp_encoder *encoder);
 size_t cp_encoder_chunk_size(const cp_encoder *encoder);

@@ -136,21 +136,29 @@ void cp_peer_hang_up(cp_peer *peer, cp_archive *archive) {
     enter(peer, departed ? CP_PEER_DEPARTED : CP_PEER_OVER);
 }
 
-void cp_peer_follow_up(cp_peer *peer, cp_archive *archive, bool last_try) {
-    int status;
+// One that lives on without its recorder has called exec, and may yet join again.
+static void look_for_exec(cp_peer *peer) {
     cp_process_info info;
-    if (peer->replaced) {
-        enter(peer, CP_PEER_OVER);
-    } else if (cp_process_wait_status(peer->watch, peer->credentials.pid, peer->birth, &status)) {
-        bool killed = WIFSIGNALED(status);
-        end(peer, archive, killed ? CP_EXIT_SIGNAL : CP_EXIT_STATUS,
-            (uint64_t)(killed ? WTERMSIG(status) : WEXITSTATUS(status)));
-    } else if (last_try && cp_process_inspect(peer->credentials.pid, &info) && info.birth == peer->birth) {
+    if (cp_now() > peer->since + 20 * CP_MILLISECOND && cp_process_inspect(peer->credentials.pid, &info) &&
+        info.birth == peer->birth && !info.ending)
+        memcpy(peer->became, info.name, sizeof peer->became);
+}
+
+void cp_peer_follow_up(cp_peer *peer, cp_archive *archive, bool last_try) {
+    if (peer->replaced) return enter(peer, CP_PEER_OVER);
+    int status;
+    bool ended = cp_process_wait_status(peer->watch, peer->credentials.pid, peer->birth, &status);
+    if (!ended) look_for_exec(peer);
+    if (!ended && !last_try) return;
+    if (*peer->became)
         cp_archive_problem(archive, peer->credentials.pid, "%s went on as %s, which was not recorded: " CP_HOW_TO_JOIN,
-                           peer->name, info.name);
-        peer->reported = true;
+                           peer->name, peer->became);
+    if (ended && WIFSIGNALED(status))
+        end(peer, archive, CP_EXIT_SIGNAL, (uint64_t)WTERMSIG(status));
+    else if (ended)
+        end(peer, archive, CP_EXIT_STATUS, (uint64_t)WEXITSTATUS(status));
+    else if (*peer->became)
         enter(peer, CP_PEER_OVER);
-    } else if (last_try) {
+    else
         end(peer, archive, CP_EXIT_UNKNOWN, 0);
-    }
 }

@@ -28,8 +28,8 @@ typedef struct {
     uint64_t heard;
     bool silent; // it let a request time out, and has not spoken since
     bool stopping;
-    bool replaced; // by another connection of the same process, after exec
-    bool reported; // as having gone on unrecorded
+    bool replaced;                // by another connection of the same process, after exec
+    char became[CP_OS_NAME_SIZE]; // the program that it went on as, unrecorded
 
     // For rescuing its last markers.
     const cp_writer_memory *writers;

@@ -7,8 +7,8 @@ bool cp_selection_take(const cp_selection *selection, const uint8_t *entry, cp_b
     bool early = head->start < selection->since;
     if (early && (!(head->flags & CP_MARKER_SPAN) || head->end < selection->since)) return false;
     bool every_category = selection->categories[0] == '*' && !selection->categories[1];
-    if (!every_category && !(head->flags & (CP_MARKER_PAGE | CP_MARKER_COUNTER)) &&
-        !cp_category_passes(selection->categories, cp_marker_category(entry)))
+    bool exempt = head->flags & (CP_MARKER_PAGE | CP_MARKER_COUNTER) && !(head->flags & CP_MARKER_HAS_CATEGORY);
+    if (!every_category && !exempt && !cp_category_passes(selection->categories, cp_marker_category(entry)))
         return false;
     cp_bytes_add(selected, entry, head->size);
     if (early && !selected->failed) {

@@ -7,6 +7,7 @@
 
 // Above all that the threads' chunks can hold, so it is reached only when a controller has stopped reading.
 enum { MOST_BACKLOG = 80 << 20 };
+enum { LARGEST_PIECE = 12 << 10 };
 
 typedef struct {
     cp_thread_info thread;
@@ -49,6 +50,8 @@ void cp_tap_end_chunk(cp_tap *tap) { cp_encoder_end_chunk(&tap->encoder); }
 
 static void end_chunk_if_full(cp_tap *tap) {
     if (cp_encoder_chunk_size(&tap->encoder) >= tap->options.chunk_size) cp_tap_end_chunk(tap);
+    // A full buffer or file refuses whole pieces, so they are kept small.
+    if (tap->encoder.records.size >= LARGEST_PIECE) cp_encoder_close_piece(&tap->encoder, NULL);
 }
 
 // Lets one of several samples stand for them all. Returns false for the others.
@@ -86,24 +89,30 @@ static void forget_open_span(cp_tap *tap, uint64_t id) {
     cp_map_remove(&tap->open_spans, id);
 }
 
-void cp_tap_markers(cp_tap *tap, const cp_thread_info *thread, cp_text entries) {
-    if (!cp_tap_marks(tap)) return;
-    uint64_t count = 0;
-    bool wanted = wants_thread(tap, thread);
-    tap->selected.size = 0;
-    for (const cp_marker_head *head; entries.size; entries.data += head->size, entries.size -= head->size) {
-        head = (const cp_marker_head *)entries.data;
-        // A span may end on another thread than the one that it was taken for.
-        bool begun = head->flags & CP_MARKER_SPAN && tap->open_spans.count && cp_map_get(&tap->open_spans, head->id);
-        if (begun) forget_open_span(tap, head->id);
-        if (wanted || begun) count += cp_selection_take(&tap->selection, (const uint8_t *)head, &tap->selected);
-    }
+static void write_selected(cp_tap *tap, const cp_thread_info *thread, uint64_t count) {
     if (is_stalled(tap))
         tap->lost[CP_LOSS_MARKERS_DROPPED] += count;
     else if (count)
         cp_encoder_markers(&tap->encoder, thread, cp_bytes_view(&tap->selected), count);
     tap->encoder.channel->broken |= tap->selected.failed;
     end_chunk_if_full(tap);
+}
+
+void cp_tap_markers(cp_tap *tap, const cp_thread_info *thread, cp_text entries) {
+    bool wanted = wants_thread(tap, thread);
+    while (entries.size && cp_tap_marks(tap)) {
+        uint64_t count = 0;
+        for (tap->selected.size = 0; entries.size && tap->selected.size < tap->options.chunk_size;) {
+            const cp_marker_head *head = (const cp_marker_head *)entries.data;
+            entries = (cp_text){entries.data + head->size, entries.size - head->size};
+            // A span may end on another thread than the one that it was taken for.
+            bool begun =
+                head->flags & CP_MARKER_SPAN && tap->open_spans.count && cp_map_get(&tap->open_spans, head->id);
+            if (begun) forget_open_span(tap, head->id);
+            if (wanted || begun) count += cp_selection_take(&tap->selection, (const uint8_t *)head, &tap->selected);
+        }
+        write_selected(tap, thread, count);
+    }
 }
 
 void cp_tap_marker_stack(cp_tap *tap, const cp_thread_info *thread, uint64_t time, const cp_stack *stack) {

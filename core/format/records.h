@@ -65,7 +65,7 @@ typedef enum {
     CP_SWITCH_RESUME,
     CP_SWITCH_PAUSE_SAMPLING,
     CP_SWITCH_RESUME_SAMPLING,
-    CP_SWITCH_CLEAR_PAGES, // forget this process's pages that began before
+    CP_SWITCH_CLEAR_PAGES, // forget the pages that began before, in every process
 } cp_switch;
 
 typedef struct {

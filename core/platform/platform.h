@@ -21,7 +21,8 @@ typedef struct {
     uintptr_t stack_low, stack_high;
 } cp_thread_data;
 
-// Works on any thread of this process, without its help. Call it again while the handle is unknown.
+// Works on any thread of this process, without its help, and in a signal handler. Call it again while the handle is
+// unknown.
 void cp_thread_data_find(cp_thread_data *thread, int64_t tid);
 // On the thread itself, and safe in a signal handler: whether all from `sp` to stack_high can be read.
 bool cp_thread_data_covers(cp_thread_data *thread, uintptr_t sp);
@@ -73,6 +74,7 @@ typedef struct {
     uint64_t age;
     int threads;
     bool ended; // its main thread has; if `threads` is 1, `wait_status` is valid
+    bool ending;
     int wait_status;
     char name[CP_OS_NAME_SIZE];
 } cp_process_info;

@@ -85,8 +85,7 @@ void cp_thread_tend_triggers(cp_sampler *sampler, cp_thread *thread) {
         if (cp_interrupts_blocked(thread->info.tid)) return go_deaf(sampler, thread);
         thread->next_check = thread->look_time + (thread->period ? 20 * CP_MILLISECOND : CP_MILLISECOND);
         thread->deaf = false;
-        if (!thread->data.handle) cp_thread_data_find(&thread->data, thread->info.tid);
-        if (!thread->watch && thread->data.handle) thread->watch = cp_watch_begin(&thread->data);
+        if (!thread->watch) thread->watch = cp_watch_begin(thread->info.tid);
         if (thread->watch && !thread->period) tune(sampler, thread);
     }
     // Soon at first, to find a thread that switches too often.

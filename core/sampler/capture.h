@@ -11,7 +11,7 @@ enum {
     CP_ROOT_FRAMES = 256,
     CP_MAX_FRAMES = CP_LEAF_FRAMES + CP_ROOT_FRAMES,
     CP_DEPTH_LIMIT = 1 << 20, // beyond this, a stack is taken to be a cycle
-    CP_STACK_COPY_SIZE = 128 << 10,
+    CP_STACK_COPY_SIZE = 512 << 10,
     CP_DESCRIPTIONS_SIZE = 64 << 10,
 };
 

@@ -71,15 +71,14 @@ cp_queued *cp_queue_take(void) {
 void cp_queue_release(cp_queued *queued) { cp_pool_release(&slot_pool, (size_t)(queued - slots)); }
 uint64_t cp_queue_take_dropped(void) { return atomic_exchange(&dropped, 0); }
 
-cp_watch *cp_watch_begin(const cp_thread_data *thread) {
+cp_watch *cp_watch_begin(int64_t tid) {
     size_t token;
     if (!cp_pool_claim(&watch_pool, MAX_WATCHES, &token)) return NULL;
     cp_watch *watch = &watches[token];
     memset(&watch->token, 0, sizeof *watch - offsetof(cp_watch, token));
     watch->token = (uint32_t)token;
-    watch->data = *thread;
     watch->fine_as_well = false;
-    watch->owner = thread->handle;
+    watch->owner = tid;
     return watch;
 }
 
@@ -129,6 +128,7 @@ static void sample_self(cp_watch *watch, cp_interrupt_kind kind, void *context) 
         dropped++;
         return;
     }
+    if (!watch->data.handle) cp_thread_data_find(&watch->data, watch->owner);
     queued->cause = cause;
     queued->time = cp_now();
     if (!cp_thread_cpu_time(watch->data.tid, &queued->cpu)) queued->cpu = 0;
@@ -139,7 +139,7 @@ static void sample_self(cp_watch *watch, cp_interrupt_kind kind, void *context) 
 
 void cp_on_interrupt(cp_interrupt_kind kind, uint32_t token, void *context) {
     handlers_running++;
-    if (wake_recorder && token < MAX_WATCHES && watches[token].owner == pthread_self())
+    if (wake_recorder && token < MAX_WATCHES && watches[token].owner == cp_thread_id())
         sample_self(&watches[token], kind, context);
     handlers_running--;
 }

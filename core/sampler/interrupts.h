@@ -15,7 +15,7 @@ typedef struct cp_queued {
 
 // What a thread's signal handler works with. Watches are never freed, so a late signal finds harmless memory.
 typedef struct {
-    _Atomic uintptr_t owner;  // the thread's handle; 0 when unused
+    _Atomic int64_t owner;    // its thread's id; 0 when unused
     atomic_bool fine_as_well; // as ticks
     uint32_t token;
     uint64_t user_ticks;
@@ -37,7 +37,7 @@ void cp_queue_release(cp_queued *queued);
 // How many captures found the queue full, since the last call.
 uint64_t cp_queue_take_dropped(void);
 
-cp_watch *cp_watch_begin(const cp_thread_data *thread);
+cp_watch *cp_watch_begin(int64_t tid);
 void cp_watch_end(cp_watch *watch);
 cp_interrupt_handler cp_on_interrupt;
 

@@ -54,11 +54,10 @@ static cp_module *keep(const cp_module *surveyed) {
     *module = *surveyed;
     module->layout.path = path;
     module->layout.headers = memcpy(headers, surveyed->layout.headers, headers_size);
-    module->key = cp_hash(0, module->build_id, module->build_id_size) | 1;
     struct stat file = {0};
-    if (!module->build_id_size && stat(path, &file) == 0)
-        module->key = cp_hash(file.st_ino, &file.st_mtim, sizeof file.st_mtim);
-    if (!module->build_id_size) module->key = cp_hash(module->key, path, strlen(path)) | 1;
+    if (!module->build_id_size) stat(path, &file); // its time then tells one build from the next
+    uint64_t build = cp_hash(cp_hash(0, &file.st_mtim, sizeof file.st_mtim), module->build_id, module->build_id_size);
+    module->key = cp_hash(build, path, strlen(path)) | 1;
     return module;
 }
 

@@ -20,7 +20,8 @@ void cp_resident_note(cp_sampler *sampler, bool always) {
 
     cp_text name = cp_text_of("resident memory");
     uint8_t entry[CP_MARKER_MAX_SIZE];
-    cp_marker_write(entry, CP_MARKER_COUNTER, &(cprof_marker){name.data, .name_size = name.size});
+    cp_marker_write(entry, CP_MARKER_COUNTER,
+                    &(cprof_marker){name.data, .category = "memory", .name_size = name.size, .category_size = 6});
     ((cp_marker_head *)entry)->start = now;
     memcpy(entry + offsetof(cp_marker_head, end), &(double){(double)bytes}, sizeof(double));
     sampler->sink.marker(sampler->sink.context, &main->info, entry);

@@ -25,10 +25,10 @@ void cp_join_from_environment(void);
 
 // ---- `cprof run`
 
-// Makes the session record, in place of its own process, the first one to start with its environment.
-cprof_status cp_session_set_command(cprof_session *session, const char *title);
+// Makes the session record, in place of its own process, that one once it runs with the session's environment.
+cprof_status cp_session_set_command(cprof_session *session, int64_t pid, const char *title);
 // Once that process has ended: false, with the cause set and noted in the profile, if it never joined.
-bool cp_session_check_command(cprof_session *session, int64_t pid, const char *name);
+bool cp_session_check_command(cprof_session *session, const char *name);
 cprof_status cp_session_stop_with_progress(cprof_session *session, cprof_progress_callback *progress);
 // Destroys the session without writing its output.
 void cp_session_abandon(cprof_session *session);

@@ -206,14 +206,14 @@ cprof_status cprof_session_destroy_chunks(cprof_session *session, uint64_t at_or
     return CPROF_OK;
 }
 
-bool cp_session_check_command(cprof_session *session, int64_t pid, const char *name) {
+bool cp_session_check_command(cprof_session *session, const char *name) {
     cp_controller *controller = &session->run->controller;
     const char *reason = cp_environment_preload_problem();
     cp_fail(CPROF_ERROR_STATE, "%s was not recorded: %s", name, reason ? reason : CP_HOW_TO_JOIN);
     pthread_mutex_lock(&controller->lock);
-    bool joined = controller->root == pid;
+    bool joined = controller->root_joined;
     if (!joined && controller->phase == CP_CONTROLLER_RUNNING)
-        cp_archive_problem(&controller->archive, pid, "%s", cprof_last_error());
+        cp_archive_problem(&controller->archive, controller->root, "%s", cprof_last_error());
     pthread_mutex_unlock(&controller->lock);
     return joined;
 }

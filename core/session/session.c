@@ -67,7 +67,8 @@ cprof_status cprof_session_setup(cprof_session *session, const void *config, siz
     return edit_options(session, from_config, config, size);
 }
 
-cprof_status cp_session_set_command(cprof_session *session, const char *command) {
+cprof_status cp_session_set_command(cprof_session *session, int64_t pid, const char *command) {
+    session->command_pid = pid;
     session->command = strndup(command, CPROF_MAX_TEXT);
     return session->command ? CPROF_OK : cp_out_of_memory();
 }
@@ -156,7 +157,7 @@ static cprof_status begin_run(cprof_session *session, cp_run *run) {
     // These end on the controller's thread, which must not wait for the loader.
     if (*controller->options.output || controller->options.duration) CP_TRY(cp_symbols_prepare());
     controller->title = session->command ? session->command : "";
-    controller->root = session->command ? 0 : getpid();
+    controller->root = session->command ? session->command_pid : getpid();
     controller->on_stopped = cp_session_note_stop;
     controller->context = session;
     CP_TRY(cp_controller_start(controller));

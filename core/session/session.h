@@ -30,6 +30,7 @@ struct cprof_session {
     pthread_cond_t changed;
     cp_options options;
     char *command; // for a session that records a command that is yet to start, and not its own process
+    int64_t command_pid;
     cp_run *run;
 
     cprof_stop_callback *on_stop;

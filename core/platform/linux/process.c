@@ -11,7 +11,8 @@
 #include <unistd.h>
 
 bool cp_process_inspect(int64_t pid, cp_process_info *info) {
-    enum { STATE = 3, PARENT = 4, THREADS = 20, START_TIME = 22, EXIT_CODE = 52 }; // as proc(5) numbers them
+    enum { STATE = 3, PARENT = 4, FLAGS = 9, THREADS = 20, START_TIME = 22, EXIT_CODE = 52 }; // as proc(5) numbers them
+    enum { EXITING = 4 };
     char path[64];
     snprintf(path, sizeof path, "/proc/%" PRId64 "/stat", pid);
     cp_bytes text = {0};
@@ -23,6 +24,7 @@ bool cp_process_inspect(int64_t pid, cp_process_info *info) {
         uint64_t value = strtoull(++rest, NULL, 10);
         if (field == STATE) info->ended = *rest == 'Z' || *rest == 'X';
         if (field == PARENT) info->parent = (int64_t)value;
+        if (field == FLAGS) info->ending = value & EXITING;
         if (field == THREADS) info->threads = (int)value;
         if (field == START_TIME) info->birth = value;
         if (field == EXIT_CODE) info->wait_status = (int)value;

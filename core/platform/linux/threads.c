@@ -19,24 +19,26 @@ static uintptr_t robust_list(int64_t tid) {
     return syscall(SYS_get_robust_list, (int)tid, &head, &size) == 0 ? head : 0;
 }
 
+static uintptr_t handle_of(int64_t tid) {
+    if (tid == cp_thread_id()) return pthread_self();
+    uintptr_t head = robust_list(tid);
+    return head ? head - (robust_list(0) - pthread_self()) : 0;
+}
+
 static uintptr_t first_thread; // the one that runs on the process's original stack
 
 __attribute__((constructor)) static void find_first_thread(void) {
-    uintptr_t head = robust_list(getpid());
-    first_thread = head ? head - (robust_list(0) - pthread_self()) : 0;
+    first_thread = handle_of(getpid());
     // If this process was forked by another thread, that thread's descriptor lies just above its stack.
     uintptr_t here = (uintptr_t)__builtin_frame_address(0);
     if (first_thread == pthread_self() && here < first_thread && first_thread - here < 64 << 20) first_thread = 0;
 }
 
 void cp_thread_data_find(cp_thread_data *thread, int64_t tid) {
-    uintptr_t head = robust_list(tid);
-    *thread = (cp_thread_data){.tid = tid};
-    if (!head) return;
-    thread->handle = head - (robust_list(0) - pthread_self());
+    uintptr_t handle = handle_of(tid);
     // glibc puts the descriptor of every other thread at the top of its stack.
-    thread->stack_low = thread->stack_high =
-        thread->handle == first_thread ? (uintptr_t)__libc_stack_end : thread->handle;
+    uintptr_t top = handle && handle == first_thread ? (uintptr_t)__libc_stack_end : handle;
+    *thread = (cp_thread_data){tid, handle, top, top};
 }
 
 bool cp_thread_data_covers(cp_thread_data *thread, uintptr_t sp) {

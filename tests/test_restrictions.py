@@ -1,0 +1,97 @@
+"""Recording without privileges, in sandboxes and under a debugger."""
+
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import cprof
+import pytest
+from native_programs import denying, native
+from pytest import approx
+from support import BUILD, CPROF, PYTHON, run, stacks, write
+
+NOBODY = 65534
+needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can become another user")
+
+WORK_AND_WAIT = """
+    import time
+    def work():
+        end = time.thread_time() + 0.3
+        while time.thread_time() < end:
+            sum(range(5000))
+    def wait():
+        time.sleep(0.2)
+    work()
+    wait()
+"""
+
+
+def check_work_and_wait(profile):
+    assert stacks(profile, "--weight", "cpu").under("work").total == approx(0.3, abs=0.03)
+    assert stacks(profile).under("wait").total == approx(0.2, abs=0.03)
+
+
+@pytest.fixture
+def public():
+    """A folder that any user can write to, with a copy of cprof for the system's Python."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        folder.chmod(0o777)
+        run("/usr/bin/python3", "-m", "venv", "--without-pip", folder / "venv")
+        site = next(folder.glob("venv/lib/*/site-packages"))
+        shutil.copytree(BUILD / "venvs/debian/site", site, dirs_exist_ok=True)
+        yield folder, site / "cprof/_prefix/bin/cprof", folder / "venv/bin/python"
+
+
+def test_as_an_ordinary_user(public):
+    folder, command, python = public
+    user = {"user": NOBODY, "group": NOBODY, "extra_groups": []} if os.geteuid() == 0 else {}
+    run(command, "run", "-q", python, write(folder / "app.py", WORK_AND_WAIT), cwd=folder, **user)
+    check_work_and_wait(folder / "profile.cprof")
+    assert stacks(folder / "profile.cprof").under("wait").under("clock_nanosleep").total > 0.15
+    assert list(cprof.load(folder / "profile.cprof").problems) == []
+
+
+@needs_root
+@pytest.mark.parametrize("then", ["pass", "os.fork() and os._exit(os.wait()[1])"], ids=["itself", "its child"])
+def test_recording_goes_on_after_privileges_are_dropped(public, then):
+    folder, command, python = public
+    script = write(
+        folder / "app.py", f"    import os; os.setgid({NOBODY}); os.setuid({NOBODY}); {then}" + WORK_AND_WAIT
+    )
+    run(command, "run", "-q", python, script, cwd=folder)
+    profile = folder / "profile.cprof"
+    check_work_and_wait(profile)
+    if not stacks(profile).under("wait").under("clock_nanosleep"):
+        assert any("no native frames" in problem for problem in cprof.load(profile).problems)
+
+
+@pytest.mark.parametrize("verdict", ["errno", "kill"])
+def test_with_perf_events_and_ptrace_denied(tmp_path, verdict):
+    sandbox = denying(verdict, "perf_event_open", "ptrace", "process_vm_readv")
+    result = run(*sandbox, CPROF, "run", PYTHON, write(tmp_path / "app.py", WORK_AND_WAIT), cwd=tmp_path)
+    check_work_and_wait(tmp_path / "profile.cprof")
+    assert "perf events are not available" in result.stderr
+
+
+@pytest.mark.parametrize("calls", ["close_range", "close_range unshare", "shmget", "pidfd_open", "get_robust_list"])
+def test_with_an_optional_call_denied(tmp_path, calls):
+    sandbox = denying("errno", *calls.split())
+    run(*sandbox, CPROF, "run", "-q", PYTHON, write(tmp_path / "app.py", WORK_AND_WAIT), cwd=tmp_path)
+    assert stacks(tmp_path / "profile.cprof", "--weight", "cpu").under("work").total == approx(0.3, abs=0.03)
+
+
+@pytest.mark.parametrize("call", ["memfd_create", "timer_create", "connect"])
+def test_with_a_needed_call_denied_the_program_goes_on_and_the_profile_says_so(tmp_path, call):
+    sandbox = denying("errno", call)
+    result = run(*sandbox, CPROF, "run", "-q", native("threads.c"), "closes_everything", cwd=tmp_path)
+    assert result.stdout == "3 0\n"
+    assert len(cprof.load(tmp_path / "profile.cprof").problems) > 0
+
+
+def test_under_gdb(tmp_path):
+    debugger = ["gdb", "-nx", "-batch", "-ex", "set debuginfod enabled off", "-ex", "run", "--args"]
+    result = run(CPROF, "run", "-q", *debugger, PYTHON, write(tmp_path / "app.py", WORK_AND_WAIT), cwd=tmp_path)
+    assert "exited normally" in result.stdout and "received signal" not in result.stdout
+    check_work_and_wait(tmp_path / "profile.cprof")

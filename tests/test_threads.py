@@ -1,0 +1,74 @@
+"""Every thread is found, and its time adds up."""
+
+import cprof
+import pytest
+from native_programs import native
+from pytest import approx
+from support import CPROF, PYTHON, WORKLOADS, record, run, stacks
+
+
+def record_case(folder, name):
+    path, result = record(folder, native("threads.c"), name)
+    return path, result.stdout
+
+
+@pytest.mark.parametrize(("case", "threads"), [("serial", 1), ("parallel", 8)])
+def test_the_same_work_has_the_same_cpu_time_on_any_number_of_threads(tmp_path, case, threads):
+    path, used = record_case(tmp_path, case)
+    assert stacks(path, "--weight", "cpu").under("work").total == approx(float(used), rel=0.04)
+    assert sum(thread.cpu > 50e6 for thread in cprof.load(path).threads) == threads
+
+
+def test_a_threads_samples_add_up_to_its_life(tmp_path):
+    profile = cprof.load(record_case(tmp_path, "parallel")[0])
+    for thread in (thread for thread in profile.threads if thread.cpu > 50e6):
+        samples = [sample for sample in profile.samples if sample.thread.tid == thread.tid]
+        assert [sample.time for sample in samples] == sorted(sample.time for sample in samples)
+        assert all(sample.cpu <= sample.wall for sample in samples)
+        life = samples[-1].time - samples[0].time + samples[0].wall
+        assert sum(sample.wall for sample in samples) == approx(life, rel=0.05, abs=20e6)
+
+
+def test_ten_thousand_short_threads_are_all_counted(tmp_path):
+    path, used = record_case(tmp_path, "short")
+    others = sum(thread.cpu for thread in cprof.load(path).threads if thread.tid != thread.pid) / 1e9
+    # A thread goes on using CPU time as it ends, after it has measured its own.
+    assert float(used) * 0.95 < others < float(used) * 1.6
+
+
+def test_a_thousand_parked_threads_under_a_low_descriptor_limit(tmp_path):
+    path, used = record_case(tmp_path, "parked")
+    assert stacks(path, "--weight", "cpu").under("work").total == approx(float(used), rel=0.04)
+    by_thread = stacks(path, "--idle").under("parked")
+    assert by_thread.total > 1000 * 0.45
+    assert path.stat().st_size < 60_000
+
+
+def test_the_process_ends_with_its_last_thread_and_flushes_its_output(tmp_path):
+    path, output = record_case(tmp_path, "main_leaves_first")
+    assert output == "still buffered\n"
+    assert stacks(path).under("outlive_main").total > 0.17
+
+
+def test_the_program_sees_none_of_our_descriptors(tmp_path):
+    path, output = record_case(tmp_path, "closes_everything")
+    assert output == "3 0\n"
+    assert stacks(path, "--weight", "cpu").under("work").total == approx(0.3, abs=0.02)
+
+
+def test_time_in_system_calls_goes_to_the_calls(tmp_path):
+    path, share = record_case(tmp_path, "user_and_kernel")
+    found = stacks(path, "--weight", "cpu")
+    assert found.under("in_kernel").total / found.total == approx(float(share), abs=0.05)
+
+
+def test_periodic_work_cannot_hide(tmp_path):
+    found = stacks(record_case(tmp_path, "periodic")[0], "--weight", "cpu")
+    assert found.under("tenth_of_each_millisecond").total / found.total == approx(0.1, abs=0.05)
+
+
+def test_the_report_leads_with_the_busy_thread(tmp_path):
+    report = run(CPROF, "run", PYTHON, WORKLOADS / "idle_threads.py", cwd=tmp_path).stderr.splitlines()
+    heading = next(index for index, line in enumerate(report) if line.startswith("CPU"))
+    assert " fib" in report[heading + 1]
+    assert any("200 parked threads" in line for line in report)
