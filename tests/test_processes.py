@@ -99,7 +99,8 @@ def test_grandchildren_in_lua_and_native_code_through_exec(tmp_path, controller)
     write(tmp_path / "game.lua", "local function play() while os.clock() < 0.15 do end end\nplay()")
     body = f"""
     def main():
-        subprocess.run("lua5.4 game.lua; exec {native("threads.c")} closes_everything", shell=True, env=dict(os.environ))
+        command = "lua5.4 game.lua; exec {native("threads.c")} closes_everything"
+        subprocess.run(command, shell=True, env=dict(os.environ))
     """
     profile, _ = record_with(controller, tmp_path, body)
     assert sorted(process.name for process in profile.processes) == ["app.py", "game.lua", "threads"]
