@@ -129,10 +129,9 @@ def test_the_report_names_a_slow_backend_and_a_blocked_loop(tmp_path, loop):
         start(main())
     """
     report = run(CPROF, "report", profile(tmp_path, loop, source)[0]).stdout
-    assert "summed over tasks" in report
-    awaiting = report.partition("summed over tasks")[2]
+    awaiting, _, blocked = report.partition("summed over tasks")[2].partition("Blocked")
     assert "program.py:15" in awaiting
-    assert "blocked event loop" in report.lower() and "program.py:17" in report.lower().partition("blocked event loop")[2]
+    assert "hash_password" in blocked
     assert "epoll" not in report
 
 

@@ -4,7 +4,20 @@ import json
 import textwrap
 
 import pytest
-from support import BUILD, CPROF, PYTHON, PYTHON_VERSIONS, ROOT, WORKLOADS, compile_c, names, python, record, run, stacks
+from support import (
+    BUILD,
+    CPROF,
+    PYTHON,
+    PYTHON_VERSIONS,
+    ROOT,
+    WORKLOADS,
+    compile_c,
+    names,
+    python,
+    record,
+    run,
+    stacks,
+)
 
 every_version = pytest.mark.parametrize("version", [*PYTHON_VERSIONS, "debian"])
 
@@ -147,6 +160,20 @@ def test_names_and_lines(tmp_path, version):
     assert {f"[thread {name}]" for name in ("MainThread", "büsy", "renamed", "pool_0")} <= frames
 
 
+@pytest.mark.parametrize("version", ["3.13", "3.15"])
+def test_helpers_are_not_named_after_methods_that_share_them(tmp_path, version):
+    source = """
+        import re
+        def work():
+            for i in range(300_000): repr(i / 7), (i << 40) + (i << 41), re.sub("a", "b", "banana"), max(i, 1)
+        work()
+    """
+    path, _ = profile(tmp_path, python(version), source, options=["--rate", "10000"])
+    seen = {name for stack in stacks(path).under("work") for name in names(stack)}
+    assert "repr" in seen and seen & {"Pattern.sub", "Pattern.sub/subn", "Pattern.subn/sub"}
+    assert not seen & {"float.hex", "abs", "divmod", "Pattern.subn", "min"}
+
+
 def test_code_that_was_loaded_before_cprof_has_qualified_names(tmp_path):
     source = """
         class Early:
@@ -211,7 +238,7 @@ def test_samples_know_the_gil_and_the_page(tmp_path, version, layers):
         session.profile().save("own.cprof")
         seconds = collections.Counter()
         for sample in session.profile().samples:
-            for frame in sample.stack: seconds[f"{frame.name} {sample.gil}"] += sample.wall / 1e9
+            for frame in sample.stack: seconds[f"{frame.name} {sample.gil or 'unneeded'}"] += sample.wall / 1e9
         print(json.dumps(seconds))
     """
     (tmp_path / "program.py").write_text(SPIN + textwrap.dedent(source))
@@ -305,7 +332,7 @@ def test_gevent(tmp_path, patch_first):
             for _ in range(50): spin(0.002), gevent.sleep(0)
         def heavy():
             for _ in range(50): spin(0.006), gevent.sleep(0)
-        def sleepy(): time.sleep(0.7)
+        def sleepy(): time.sleep(1)
         gevent.joinall([gevent.spawn(f) for f in (light, heavy, sleepy)])
         cprof.stop().save("own.cprof")
     """
@@ -315,7 +342,7 @@ def test_gevent(tmp_path, patch_first):
     assert cpu.under("light").total == pytest.approx(0.1, abs=0.04)
     assert cpu.under("heavy").total == pytest.approx(0.3, abs=0.05)
     assert not cpu.under("light").under("heavy")
-    assert cpu.total - cpu.under("spin").total < 0.1
+    assert cpu.under("Hub.run").total < 0.05 < stacks(tmp_path / "own.cprof").under("Hub.run").total
 
 
 def test_greenlets_that_switch_all_the_time(tmp_path):
@@ -433,12 +460,12 @@ def test_with_coverage(tmp_path):
     assert stacks(tmp_path / "profile.cprof").under("spin").total > 0.07
 
 
-def test_a_build_for_another_python_is_refused(tmp_path):
-    extension = next((BUILD / "venvs/3.14/site/cprof").glob("_cprof*.so"))
-    source = f"""
-        from importlib.util import module_from_spec, spec_from_file_location
-        spec = spec_from_file_location("cprof._cprof", {str(extension)!r})
-        spec.loader.exec_module(module_from_spec(spec))
+def test_an_interpreter_that_differs_from_its_headers_is_refused():
+    source = """
+        import ctypes
+        ctypes.c_ssize_t.from_address(id(type((lambda: 0).__code__)) + 32).value += 8  # its tp_basicsize
+        import cprof
     """
-    error = run(python("3.15"), "-c", textwrap.dedent(source), status=1).stderr.splitlines()[-1]
-    assert error.startswith("ImportError: cprof cannot read the stacks of this Python (3.15")
+    error = run(python("3.13"), "-c", textwrap.dedent(source), status=1).stderr.splitlines()[-1]
+    assert error.startswith("ImportError: cprof cannot read the stacks of this Python (3.13")
+    assert "code object" in error

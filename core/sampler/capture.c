@@ -138,4 +138,5 @@ void cp_capture_task(cp_walk walk, size_t index, uintptr_t id) {
     capture->language = index;
     capture->whole = language->tasks->walk(&walk, id) && identify_frames(&walk, language, &capture->scripts[index]);
     capture->page = walk.page;
+    capture->turn = walk.turn;
 }

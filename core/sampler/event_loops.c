@@ -8,6 +8,7 @@
 
 #define BLOCKED_AFTER (50 * CP_MILLISECOND)
 #define MOST_CREDIT (100 * (int64_t)CP_MILLISECOND)
+enum { MANY_TASKS = 1000 };
 enum { INTERVALS_PER_SCAN = 5, SHARE_OF_TIME = 80 }; // scans take no more than one part in this many
 
 static void write_marker(cp_sampler *sampler, cp_event_loop *loop, unsigned flags) {
@@ -23,33 +24,44 @@ static void write_marker(cp_sampler *sampler, cp_event_loop *loop, unsigned flag
     cp_marker_head *head = (cp_marker_head *)entry;
     head->flags |= flags, head->start = turn->start, head->end = turn->end, head->id = turn->marker;
     sampler->sink.marker(sampler->sink.context, &thread->info, entry);
-    if (turn->stack.count) sampler->sink.marker_stack(sampler->sink.context, &thread->info, turn->start, &turn->stack);
+    if (turn->leader.count)
+        sampler->sink.marker_stack(sampler->sink.context, &thread->info, turn->start, &turn->leader);
+}
+
+static void copy_stack(cp_stack *to, const cp_stack *from) {
+    to->count = CP_RESERVE(to, from->count + 1) ? from->count : 0;
+    if (to->count) memcpy(to->items, from->items, to->count * sizeof *to->items);
+}
+
+// Boyer and Moore's majority vote, by time.
+static void vote(cp_turn *turn, uint64_t time) {
+    const cp_stack *last = &turn->last, *leader = &turn->leader;
+    if (!last->count) return;
+    if (last->count == leader->count && memcmp(last->items, leader->items, last->count * sizeof *last->items) == 0) {
+        turn->lead += time;
+    } else if (time < turn->lead) {
+        turn->lead -= time;
+    } else {
+        turn->lead = time - turn->lead;
+        copy_stack(&turn->leader, last);
+    }
 }
 
 // A callback that never returns must show too, so its marker opens as soon as it is due.
 static void extend_turn(cp_sampler *sampler, cp_event_loop *loop, uint64_t time) {
     cp_turn *turn = &loop->turn;
     if (time <= turn->end) return;
-    int64_t more = (int64_t)(time - turn->end);
-    turn->lead += turn->in_lead ? more : -more;
+    vote(turn, time - turn->end);
     turn->end = time;
     if (!turn->marker && turn->end - turn->start > BLOCKED_AFTER) write_marker(sampler, loop, CP_MARKER_OPEN);
 }
 
+static void drop_stacks(cp_turn *turn) { turn->last.count = turn->leader.count = turn->lead = 0; }
+
 static void end_turn(cp_sampler *sampler, cp_event_loop *loop) {
     if (loop->turn.marker) write_marker(sampler, loop, 0);
-    loop->turn = (cp_turn){.stack = {loop->turn.stack.items, 0, loop->turn.stack.capacity}};
-}
-
-// Boyer and Moore's majority vote, by time.
-static void vote(cp_turn *turn, const cp_stack *stack) {
-    size_t size = stack->count * sizeof *stack->items;
-    turn->in_lead = stack->count == turn->stack.count && (!size || memcmp(stack->items, turn->stack.items, size) == 0);
-    if (turn->in_lead || (turn->lead > 0 && turn->stack.count) || !CP_RESERVE(&turn->stack, stack->count + 1)) return;
-    memcpy(turn->stack.items, stack->items, size);
-    turn->stack.count = stack->count;
-    turn->in_lead = true;
-    turn->lead = 0;
+    loop->turn = (cp_turn){.last = loop->turn.last, .leader = loop->turn.leader};
+    drop_stacks(&loop->turn);
 }
 
 static cp_event_loop *loop_of(cp_tasks *tasks, int64_t tid) {
@@ -74,7 +86,7 @@ void cp_loops_sight(cp_sampler *sampler, int64_t tid, const cp_capture *capture,
     }
     if (!loop->turn.id) return;
     extend_turn(sampler, loop, time);
-    vote(&loop->turn, stack);
+    copy_stack(&loop->turn.last, stack);
     loop->turn.waiting = waiting;
     loop->turn.page = capture->page;
 }
@@ -82,7 +94,8 @@ void cp_loops_sight(cp_sampler *sampler, int64_t tid, const cp_capture *capture,
 static void remove_loop(cp_sampler *sampler, cp_event_loop *loop) {
     end_turn(sampler, loop);
     cp_tasks_forget(sampler, loop);
-    free(loop->turn.stack.items);
+    free(loop->turn.last.items);
+    free(loop->turn.leader.items);
     *loop = sampler->tasks.loops.items[--sampler->tasks.loops.count];
 }
 
@@ -94,7 +107,7 @@ static void scan(cp_sampler *sampler) {
     for (size_t i = tasks->loops.count; i--;) {
         cp_event_loop *loop = &tasks->loops.items[i];
         if (cp_tasks_scan(sampler, loop))
-            behind |= loop->unread_count > 0;
+            behind |= loop->unread_count || loop->restless_count > MANY_TASKS;
         else
             remove_loop(sampler, loop);
     }
@@ -134,7 +147,7 @@ void cp_loops_drop_stacks(cp_sampler *sampler) {
         cp_event_loop *loop = &sampler->tasks.loops.items[i];
         cp_tasks_forget(sampler, loop);
         loop->last_scan = sampler->last_pass;
-        loop->turn.stack.count = 0;
+        drop_stacks(&loop->turn);
     }
 }
 

@@ -64,6 +64,7 @@ static const cp_frame *make_native(cp_frames *frames, uintptr_t address, bool pl
     function.flags = CP_FUNCTION_SCRIPT_CALLED;
     function.name = cp_text_of(script_name);
     if (frame && script_name) frame->script_name = intern_frame(frames, &function, 0);
+    if (frame) frame->named_by_jump = cp_map_get(&module->by_jump, address);
     return frame;
 }
 

@@ -16,6 +16,7 @@ typedef struct cp_frame {
     const cp_function *function;
     uint32_t line;
     const struct cp_frame *script_name; // stands above this native frame, if scripts call it
+    bool named_by_jump;
 } cp_frame;
 
 typedef CP_ARRAY(const cp_frame *) cp_stack; // root first

@@ -71,7 +71,8 @@ typedef struct {
     size_t header_count;
 } cp_module_layout;
 
-typedef void cp_c_function_found(void *context, uintptr_t address, cp_text name);
+// `by_jump` is for code that the function jumps to. It has the name only where it was not called directly.
+typedef void cp_c_function_found(void *context, uintptr_t address, cp_text name, bool by_jump);
 
 typedef CP_ARRAY(uintptr_t) cp_task_ids;
 typedef enum { CP_TASKS_ALL, CP_TASKS_SOME } cp_task_listing;
@@ -83,7 +84,7 @@ typedef struct {
     uint64_t (*version)(cp_memory *memory, uintptr_t loop);
     cp_task_listing (*list)(cp_memory *memory, uintptr_t loop, cp_task_ids *ids);
     // Adds a waiting task's frames, and sets its page and, as for a thread, its name. False if it has no wait of its
-    // own. The walk has `loop`, but no thread, registers or notes.
+    // own. Sets `turn` if it is running or about to. The walk has `loop`, but no thread, registers or notes.
     bool (*walk)(cp_walk *walk, uintptr_t id);
 } cp_task_source;
 

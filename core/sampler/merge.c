@@ -44,9 +44,11 @@ static void push_scripts(merge *state, uintptr_t low) {
     }
 }
 
-static void push_native(merge *state, const cp_native_frame *native) {
+static void push_native(merge *state, const cp_native_frame *native, const cp_native_frame *caller) {
     const cp_frame *frame = cp_frames_native(state->frames, native);
-    if (frame && frame->script_name) push(state, frame->script_name);
+    if (frame && frame->script_name &&
+        !(frame->named_by_jump && (!caller || cp_modules_calls_directly(&state->frames->modules, caller->pc))))
+        push(state, frame->script_name);
     push(state, frame);
     if (cp_modules_just_changed(&state->frames->modules, native->pc)) state->failed = true;
 }
@@ -80,7 +82,7 @@ bool cp_stack_resolve(cp_stack *stack, cp_frames *frames, cp_capture *capture) {
             push_scripts(&state, native->frames[i].cfa);
             if (!scripts_cut) push_cut(&state, true);
         }
-        push_native(&state, &native->frames[i]);
+        push_native(&state, &native->frames[i], i + 1 < count ? &native->frames[i + 1] : NULL);
         // A signal frame may lead to another stack, whose addresses say nothing about this one.
         if (native->frames[i].cfa > native->frames[i].sp) push_scripts(&state, native->frames[i].sp);
     }

@@ -9,6 +9,7 @@
 
 static void free_module(cp_module *module) {
     cp_map_free_with_values(&module->script_names);
+    cp_map_free(&module->by_jump);
     free((void *)module->layout.path);
     free((void *)module->layout.headers);
     free(module);
@@ -152,8 +153,9 @@ cp_rule cp_modules_learn_rule(cp_modules *modules, uintptr_t pc) {
     return rule;
 }
 
-static void note_script_name(void *pointer, uintptr_t address, cp_text name) {
+static void note_script_name(void *pointer, uintptr_t address, cp_text name, bool by_jump) {
     cp_module *module = pointer;
+    if (by_jump && !cp_map_put(&module->by_jump, address, true)) return;
     char *copy = cp_map_get(&module->script_names, address) ? NULL : strndup(name.data, name.size);
     if (copy && !cp_map_put(&module->script_names, address, (uintptr_t)copy)) free(copy);
 }
@@ -167,6 +169,12 @@ const char *cp_module_script_name(cp_modules *modules, cp_module *module, uintpt
     }
     module->named = true;
     return cp_map_pointer(&module->script_names, function);
+}
+
+bool cp_modules_calls_directly(cp_modules *modules, uintptr_t pc) {
+    uint8_t call[CP_DIRECT_CALL_SIZE];
+    return cp_read(&modules->memory, pc + 1 - sizeof call, call, sizeof call) &&
+           cp_modules_find(modules, cp_direct_call_target(pc + 1, call)) == cp_modules_find(modules, pc);
 }
 
 void cp_modules_trim(cp_modules *modules) {

@@ -13,6 +13,7 @@ typedef struct {
     size_t build_id_size;
     bool seen, named;
     cp_map script_names; // of its C functions, by address
+    cp_map by_jump;      // which of those
 } cp_module;
 
 typedef struct {
@@ -33,6 +34,8 @@ bool cp_modules_just_changed(const cp_modules *modules, uintptr_t address);
 cp_rule cp_modules_learn_rule(cp_modules *modules, uintptr_t pc);
 // The name that scripts know a C function by, or NULL.
 const char *cp_module_script_name(cp_modules *modules, cp_module *module, uintptr_t function);
+// Whether the call instruction that holds `pc` names a target in its own module.
+bool cp_modules_calls_directly(cp_modules *modules, uintptr_t pc);
 // Frees the unloaded modules, and asks the languages for names again.
 void cp_modules_trim(cp_modules *modules);
 void cp_modules_free(cp_modules *modules);

@@ -28,6 +28,7 @@ typedef struct {
     uint64_t listed; // the last scan to list it
     uint64_t key;    // what it read as the first time, in this scan
     bool read;
+    bool restless; // it was running, or about to
 } task;
 
 typedef CP_ARRAY(task *) task_list;
@@ -109,7 +110,10 @@ static group *group_of_capture(cp_sampler *sampler, uint64_t key, uint64_t time)
 
 static void read_batch(cp_sampler *sampler, const cp_event_loop *loop, task **tasks, size_t count) {
     cp_memory_begin_pass(&sampler->memory);
-    for (size_t i = 0; i < count; i++) tasks[i]->key = read_task(sampler, loop, tasks[i]);
+    for (size_t i = 0; i < count; i++) {
+        tasks[i]->key = read_task(sampler, loop, tasks[i]);
+        tasks[i]->restless = sampler->capture->turn;
+    }
     cp_memory_begin_pass(&sampler->memory);
     for (size_t i = 0; i < count; i++) {
         task *one = tasks[i];
@@ -117,6 +121,7 @@ static void read_batch(cp_sampler *sampler, const cp_event_loop *loop, task **ta
         uint64_t time = one->read ? loop->last_scan : one->since;
         bool steady = one->key && read_task(sampler, loop, one) == one->key;
         move(sampler, one, steady ? group_of_capture(sampler, one->key, time) : NULL, time);
+        one->restless |= one->key && !steady;
         one->since = sampler->last_pass;
         one->read = true;
     }
@@ -155,7 +160,7 @@ static void scan_listed(cp_sampler *sampler, cp_event_loop *loop, bool all_liste
     const cp_task_ids *ids = &sampler->tasks.listed;
     size_t recent_stride = loop->recent_count / RECENT_PER_SCAN + 1,
            parked_stride = loop->parked_count / PARKED_PER_SCAN + 1;
-    size_t recent = 0, parked = 0, unread = 0, seen = 0;
+    size_t recent = 0, parked = 0, unread = 0, restless = 0, seen = 0;
     task_list due = {0};
     for (size_t i = 0; i < ids->count; i++) {
         task *one = task_with_id(loop, ids->items[i]);
@@ -166,10 +171,12 @@ static void scan_listed(cp_sampler *sampler, cp_event_loop *loop, bool all_liste
         ++*(is_parked ? &parked : &recent);
         uint64_t place = cp_mix(0, one->id / CP_MEMORY_PAGE) + loop->scans;
         bool is_due = one->read ? place % (is_parked ? parked_stride : recent_stride) == 0 : unread++ < NEW_PER_SCAN;
+        is_due |= one->restless && restless++ < NEW_PER_SCAN;
         if (is_due && !CP_PUSH(&due, one)) break;
     }
     loop->recent_count = recent, loop->parked_count = parked,
     loop->unread_count = unread - CP_MIN(unread, NEW_PER_SCAN);
+    loop->restless_count = restless;
     if (due.count) qsort(due.items, due.count, sizeof *due.items, compare_ids);
     for (size_t i = 0; i < due.count; i += BATCH)
         read_batch(sampler, loop, due.items + i, CP_MIN(due.count - i, BATCH));

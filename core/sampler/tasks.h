@@ -10,9 +10,10 @@ typedef struct {
     uint64_t id, start, end;
     uint64_t marker; // the id of its marker, once it has one
     uint64_t page;
-    cp_stack stack;        // the one that has had most of its time, if any has
-    int64_t lead;          // of that stack over all the others
-    bool waiting, in_lead; // when last seen: whether it was blocked, and in that stack
+    bool waiting;    // when last seen
+    cp_stack last;   // and where
+    cp_stack leader; // the stack that has had most of its time, if any has
+    uint64_t lead;   // of that over all the others
 } cp_turn;
 
 typedef struct {
@@ -22,7 +23,7 @@ typedef struct {
     cp_turn turn;
 
     cp_map tasks; // by id
-    size_t recent_count, parked_count, unread_count;
+    size_t recent_count, parked_count, unread_count, restless_count;
     uint64_t scans, last_scan;
     uint64_t version, scans_at_version;
 } cp_event_loop;

@@ -157,6 +157,7 @@ static bool walk_task(cp_walk *walk, uintptr_t id) {
     uintptr_t address = task_with_id(memory, id);
     cp_py_task task;
     if (!cp_py_task_read(memory, address, &task) || task.loop != running_loop(memory, walk->loop)) return false;
+    walk->turn = !task.waiter && cp_py_coroutine_frame(memory, task.coroutine) && !is_finished(memory, task.coroutine);
     if (task.waiter && cp_py_stands_for_children(memory, task.waiter, address)) return false;
     uintptr_t innermost = cp_py_add_awaits(walk, task.coroutine, 0);
     if (!innermost || (task.waiter && joins_tasks(memory, innermost))) return false;

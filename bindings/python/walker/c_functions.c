@@ -2,7 +2,7 @@
 // needs no symbols and no GIL, and also finds the built-in modules that have yet to be imported.
 #include "c_functions.h"
 
-#include "base/map.h"
+#include "jumps.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,7 +12,9 @@ enum { MAX_NAME = 96, MAX_TABLE = 2048, MAX_SEGMENTS = 16, MAX_DATA = 32 << 20 }
 typedef struct {
     uintptr_t function;
     uintptr_t owner, name; // C strings
-    bool of_module, shared;
+    bool of_module, parses_arguments, shared, doubtful;
+    uintptr_t other_name;
+    int jumps; // how many lead here from the function in the table
 } method;
 
 typedef struct {
@@ -24,6 +26,7 @@ typedef struct {
     size_t segment_count;
     CP_ARRAY(method) methods;
     cp_map by_function; // to an index, from 1
+    method jumper;      // whose jumps are being followed
 } search;
 
 static bool lies_in(const search *in, const void *pointer, unsigned flags) {
@@ -80,7 +83,8 @@ static void add_table(search *in, const PyMethodDef *table, uintptr_t owner, boo
         if (!lies_in(in, entry.ml_meth, PF_X)) continue;
         uintptr_t function = (uintptr_t)entry.ml_meth;
         size_t known = cp_map_get(&in->by_function, function);
-        method another = {function, owner, (uintptr_t)entry.ml_name, of_module};
+        method another = {function, owner, (uintptr_t)entry.ml_name, of_module,
+                          entry.ml_flags & (METH_FASTCALL | METH_VARARGS)};
         if (known)
             reconcile(in, &in->methods.items[known - 1], another);
         else if (CP_PUSH(&in->methods, another))
@@ -130,14 +134,51 @@ static void search_data(search *in, uintptr_t start, uintptr_t end) {
     }
 }
 
+// Code that two methods of one type jump to has both names, and with more it has none. A conditional jump leads to a
+// part of the same function. A plain one leads from the parsing of arguments to the real work, or else to a helper that
+// the slots of types may jump to as well. A near one may be a stray byte.
+static void add_jump_target(void *context, uintptr_t target, cp_jump_kind kind) {
+    search *in = context;
+    method part = in->jumper;
+    part.function = target, part.jumps++;
+    size_t known = cp_map_get(&in->by_function, target);
+    method *first = known ? &in->methods.items[known - 1] : NULL;
+    if (!first && CP_PUSH(&in->methods, part) && cp_map_put(&in->by_function, target, in->methods.count)) {
+        first = &in->methods.items[in->methods.count - 1];
+        first->doubtful = true;
+    }
+    if (!first || !first->jumps) return;
+    bool same = first->name == part.name && (!part.other_name || first->other_name == part.other_name);
+    if (first->owner != part.owner ||
+        (!same && (part.other_name || (first->other_name && first->other_name != part.name))))
+        first->name = 0;
+    else if (!same)
+        first->other_name = part.name;
+    if (!part.doubtful && (kind == CP_JUMP_FAR_IF || (kind == CP_JUMP_FAR && part.parses_arguments)))
+        first->doubtful = false;
+}
+
+static void follow_jumps(search *in, const cp_module_layout *module) {
+    enum { MAX_JUMPS = 2 };
+    cp_py_jumps jumps;
+    cp_py_jumps_open(&jumps, module, in->memory);
+    for (size_t i = 0; i < in->methods.count; i++) {
+        in->jumper = in->methods.items[i];
+        if (in->jumper.jumps < MAX_JUMPS) cp_py_jumps_from(&jumps, in->jumper.function, add_jump_target, in);
+    }
+    cp_py_jumps_close(&jumps);
+}
+
 static void report(const search *in, const method *one, cp_c_function_found *found, void *context) {
-    char owner_text[MAX_NAME], name_text[MAX_NAME], whole[2 * MAX_NAME];
+    char owner_text[MAX_NAME], name_text[MAX_NAME], other_text[MAX_NAME], whole[3 * MAX_NAME];
     const char *owner = read_name(in, one->owner, owner_text), *name = read_name(in, one->name, name_text);
-    if (!owner || !name) return;
+    if (!owner || !name || one->doubtful) return;
     if (one->of_module && strcmp(owner, "posix") == 0) owner = "os";
     bool bare = one->shared || (one->of_module && strcmp(owner, "builtins") == 0);
-    snprintf(whole, sizeof whole, "%s%s%s", bare ? "" : owner, bare ? "" : ".", name);
-    found(context, one->function, cp_text_of(whole));
+    const char *other = read_name(in, one->other_name, other_text);
+    snprintf(whole, sizeof whole, "%s%s%s%s%s", bare ? "" : owner, bare ? "" : ".", name, other ? "/" : "",
+             other ? other : "");
+    found(context, one->function, cp_text_of(whole), one->jumps);
 }
 
 void cp_py_name_c_functions(const cp_module_layout *module, cp_memory *memory, cp_c_function_found *found,
@@ -156,6 +197,7 @@ void cp_py_name_c_functions(const cp_module_layout *module, cp_memory *memory, c
         if (constants_end > start && constants_end < stop + CP_MEMORY_PAGE) start = constants_end;
         if (in.segments[i].flags & PF_W) search_data(&in, start & ~(uintptr_t)7, CP_MIN(stop, start + MAX_DATA));
     }
+    if (in.methods.count) follow_jumps(&in, module);
     for (size_t i = 0; i < in.methods.count; i++) report(&in, &in.methods.items[i], found, context);
     free(in.methods.items);
     cp_map_free(&in.by_function);

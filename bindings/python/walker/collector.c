@@ -2,20 +2,25 @@
 #include "collector.h"
 
 #include "objects.h"
+#include "walker.h"
 
 #include <stdatomic.h>
 
 static _Atomic uintptr_t collecting_state;
 static cp_py_collection collection;
 
+void cp_python_walker_note_collection(bool started) {
+    collecting_state = 0;
+    if (!started) return;
+    PyThreadState *state = PyThreadState_Get();
+    collection = (cp_py_collection){running_frame(state), (uintptr_t)__builtin_frame_address(0)};
+    collecting_state = (uintptr_t)state;
+}
+
 static PyObject *note_collection(PyObject *self, PyObject *const *arguments, Py_ssize_t count) {
     (void)self;
-    collecting_state = 0;
-    if (count && PyUnicode_Check(arguments[0]) && PyUnicode_CompareWithASCIIString(arguments[0], "start") == 0) {
-        PyThreadState *state = PyThreadState_Get();
-        collection = (cp_py_collection){running_frame(state), (uintptr_t)__builtin_frame_address(0)};
-        collecting_state = (uintptr_t)state;
-    }
+    cp_python_walker_note_collection(count && PyUnicode_Check(arguments[0]) &&
+                                     PyUnicode_CompareWithASCIIString(arguments[0], "start") == 0);
     Py_RETURN_NONE;
 }
 

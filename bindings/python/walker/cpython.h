@@ -63,15 +63,21 @@
 #define is_finalizing _Py_IsFinalizing
 #endif
 
+#if PYTHON_SINCE(13)
+#define INTERPRETER_NEXT PUBLISHED(interpreter_state.next)
+#define INTERPRETER_THREADS PUBLISHED(interpreter_state.threads_head)
+#elif PYTHON_SINCE(11)
+#define INTERPRETER_NEXT offsetof(PyInterpreterState, next)
+#define INTERPRETER_THREADS offsetof(PyInterpreterState, threads.head)
+#else
+#define INTERPRETER_NEXT offsetof(PyInterpreterState, next)
+#define INTERPRETER_THREADS offsetof(PyInterpreterState, tstate_head)
+#endif
+
 // Before 3.12 all interpreters share one GIL, and a thread's own slot keeps its first state while it runs another.
 #define ONE_CURRENT_STATE (!PYTHON_SINCE(12))
 #if ONE_CURRENT_STATE
 #define THREAD_STATE_KEY (&_PyRuntime.gilstate.autoTSSkey)
-#if PYTHON_SINCE(11)
-#define INTERPRETER_THREADS offsetof(PyInterpreterState, threads.head)
-#else
-#define INTERPRETER_THREADS offsetof(PyInterpreterState, tstate_head)
-#endif
 static inline uintptr_t current_state(void) { return _Py_atomic_load_relaxed(&_PyRuntime.gilstate.tstate_current); }
 #elif !PYTHON_SINCE(15) // where a thread-local variable took the key's place
 #define THREAD_STATE_KEY (&_PyRuntime.autoTSSkey)
@@ -231,13 +237,20 @@ static inline uintptr_t generator_frame(cp_memory *memory, uintptr_t generator) 
 #endif
 }
 
+static inline int generator_state(cp_memory *memory, uintptr_t generator) {
+#if HAS_DATA_STACK
+    return FIELD(memory, generator, PyGenObject, gi_frame_state);
+#else
+    return FIELD(memory, generator_frame(memory, generator), PyFrameObject, f_state);
+#endif
+}
+
 // Or not yet started.
 static inline bool is_suspended(cp_memory *memory, uintptr_t generator) {
-#if HAS_DATA_STACK
-    return FIELD(memory, generator, PyGenObject, gi_frame_state) < FRAME_EXECUTING;
-#else
-    return FIELD(memory, generator_frame(memory, generator), PyFrameObject, f_state) < FRAME_EXECUTING;
-#endif
+    return generator_state(memory, generator) < FRAME_EXECUTING;
+}
+static inline bool is_finished(cp_memory *memory, uintptr_t generator) {
+    return generator_state(memory, generator) > FRAME_EXECUTING;
 }
 
 // What a suspended generator is yielding from, or 0. `frame` is a copy of its frame at `address`.

@@ -23,6 +23,10 @@ static bool installed; // in this runtime
 // The thread that is about to finalize the runtime. It will free the states of all others, even as they run C code.
 static _Atomic uintptr_t closer;
 
+static uintptr_t handle_of(const cp_walk *walk) {
+    return walk->own_thread ? (uintptr_t)pthread_self() : walk->thread->handle;
+}
+
 static uintptr_t interpreter_of(cp_memory *memory, uintptr_t state) {
     uintptr_t interpreter;
     return cp_read_fresh(memory, state + offsetof(PyThreadState, interp), &interpreter, sizeof interpreter)
@@ -37,39 +41,47 @@ static bool may_read(const cp_walk *walk, uintptr_t handle, uintptr_t state) {
     return !walk->own_thread || (interpreter_of(walk->memory, state) && is_attached(walk->memory, state));
 }
 
-#if ONE_CURRENT_STATE
-// Whether that state runs on this thread, further down its C stack than `outer`.
-static bool runs_within(const cp_walk *walk, uintptr_t state, uintptr_t outer) {
-    if (!state || state == outer || !interpreter_of(walk->memory, state)) return false;
-    uintptr_t cframe = POINTER(walk->memory, state, PyThreadState, cframe);
-    return cframe >= CP_MAX(walk->thread->stack_low, walk->registers ? walk->registers->values[CP_REGISTER_SP] : 0) &&
-           cframe < CP_MIN(POINTER(walk->memory, outer, PyThreadState, cframe), walk->thread->stack_high);
+typedef bool state_test(const cp_walk *walk, uintptr_t state, uintptr_t own);
+
+// Other threads free states and interpreters at any time, so only a reader that copies may search them.
+static uintptr_t search_states(const cp_walk *walk, bool of_main, state_test *test, uintptr_t own) {
+    int left = 1 << 12;
+    uintptr_t interpreter = walk->own_thread ? 0 : (uintptr_t)RUNTIME(interpreters.head);
+    for (; interpreter && left-- > 0; interpreter = cp_read_word(walk->memory, interpreter + INTERPRETER_NEXT)) {
+        if (of_main != (interpreter == (uintptr_t)RUNTIME(interpreters.main))) continue;
+        for (uintptr_t state = cp_read_word(walk->memory, interpreter + INTERPRETER_THREADS); state && left-- > 0;
+             state = POINTER(walk->memory, state, PyThreadState, next))
+            if (test(walk, state, own)) return state;
+    }
+    return 0;
 }
 
-static void find_nested_states(cp_walk *walk, uintptr_t handle, uintptr_t *inner, uintptr_t *outer) {
-    enum { MAX_STATES = 256 };
-    (void)handle;
-    uintptr_t own = *inner, found = 0, *last = &walk->notes[NOTE_OTHER_STATE], holder = current_state();
-    if (runs_within(walk, holder, own))
-        found = holder;
-    else if (runs_within(walk, *last, own))
-        found = *last;
-    // Other threads free interpreters at any time, so only a reader that copies may search them.
-    uintptr_t interpreter = walk->own_thread ? 0 : (uintptr_t)RUNTIME(interpreters.head);
-    for (int left = MAX_STATES;
-         !found && left-- > 0 && interpreter && interpreter != (uintptr_t)RUNTIME(interpreters.main);
-         interpreter = POINTER(walk->memory, interpreter, PyInterpreterState, next))
-        for (uintptr_t state = cp_read_word(walk->memory, interpreter + INTERPRETER_THREADS);
-             !found && state && left-- > 0; state = POINTER(walk->memory, state, PyThreadState, next))
-            if (runs_within(walk, state, own)) found = state;
+#if ONE_CURRENT_STATE
+// Whether that state runs on this thread, further down its C stack than the thread's own.
+static bool runs_within(const cp_walk *walk, uintptr_t state, uintptr_t own) {
+    if (!state || state == own || !interpreter_of(walk->memory, state)) return false;
+    uintptr_t cframe = POINTER(walk->memory, state, PyThreadState, cframe);
+    uintptr_t sp = walk->registers ? walk->registers->values[CP_REGISTER_SP] : 0;
+    return cframe >= (sp ? sp : walk->thread->stack_low) &&
+           cframe < CP_MIN(POINTER(walk->memory, own, PyThreadState, cframe), walk->thread->stack_high);
+}
+
+static void find_nested_states(cp_walk *walk, uintptr_t *inner, uintptr_t *outer) {
+    uintptr_t own = *inner, *last = &walk->notes[NOTE_OTHER_STATE], found = current_state();
+    if (!runs_within(walk, found, own))
+        found = runs_within(walk, *last, own) ? *last : search_states(walk, false, runs_within, own);
     if (found) *inner = *last = found, *outer = own;
 }
 #else
-static void find_nested_states(cp_walk *walk, uintptr_t handle, uintptr_t *inner, uintptr_t *outer) {
-    uintptr_t main = (uintptr_t)RUNTIME(interpreters.main), last = walk->notes[NOTE_OTHER_STATE];
-    if (POINTER(walk->memory, *inner, PyThreadState, interp) != main && last &&
-        interpreter_of(walk->memory, last) == main && FIELD(walk->memory, last, PyThreadState, thread_id) == handle)
-        *outer = last;
+static bool is_main_state(const cp_walk *walk, uintptr_t state, uintptr_t handle) {
+    return state && interpreter_of(walk->memory, state) == (uintptr_t)RUNTIME(interpreters.main) &&
+           FIELD(walk->memory, state, PyThreadState, thread_id) == handle;
+}
+
+static void find_nested_states(cp_walk *walk, uintptr_t *inner, uintptr_t *outer) {
+    uintptr_t *last = &walk->notes[NOTE_OTHER_STATE], handle = handle_of(walk);
+    if (FIELD(walk->memory, *inner, PyThreadState, interp) == RUNTIME(interpreters.main)) return;
+    *outer = *last = is_main_state(walk, *last, handle) ? *last : search_states(walk, true, is_main_state, handle);
 }
 #endif
 
@@ -82,10 +94,10 @@ static cp_gil_state gil_state(const cp_walk *walk, uintptr_t state, uintptr_t in
 
 static bool walk_thread(cp_walk *walk) {
     cp_memory *memory = walk->memory;
-    uintptr_t handle = walk->own_thread ? (uintptr_t)pthread_self() : walk->thread->handle;
+    uintptr_t handle = handle_of(walk);
     uintptr_t state = handle ? cp_py_thread_slot_read(memory, handle) : 0, outer = 0;
     if (!state || !may_read(walk, handle, state)) return true;
-    if (RUNTIME(interpreters.head) != RUNTIME(interpreters.main)) find_nested_states(walk, handle, &state, &outer);
+    if (RUNTIME(interpreters.head) != RUNTIME(interpreters.main)) find_nested_states(walk, &state, &outer);
 
     uintptr_t interpreter = POINTER(memory, state, PyThreadState, interp);
     bool in_main = interpreter == (uintptr_t)RUNTIME(interpreters.main);

@@ -2,8 +2,12 @@
 #pragma once
 #include <Python.h>
 
+#include <stdbool.h>
+
 // Call with the GIL when the extension loads; again does nothing. 0, or -1 with a Python error for a build of CPython
 // whose stacks cprof cannot read.
 int cp_python_walker_install(void);
 // The ContextVar holds an int, the id of the current page, which samples then get. It is kept alive from here on.
 void cp_python_walker_follow_pages(PyObject *context_var);
+// For a gc callback to call as a collection starts and stops, which gives the samples between their [gc] frame.
+void cp_python_walker_note_collection(bool started);

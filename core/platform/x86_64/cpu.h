@@ -1,5 +1,7 @@
 #pragma once
+#include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 enum { CP_REGISTER_FP = 6, CP_REGISTER_SP = 7, CP_REGISTER_COUNT = 16, CP_RED_ZONE = 128 };
 enum { CP_CALL_SIZE = 8, CP_PROLOGUE_SIZE = 96 };
@@ -17,4 +19,25 @@ static inline void cp_raw_copy(void *to, const void *from, size_t size) {
 #else
     __asm__ volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(size) : : "memory");
 #endif
+}
+
+typedef enum { CP_JUMP_FAR, CP_JUMP_FAR_IF, CP_JUMP_NEAR } cp_jump_kind;
+
+// Where the instruction at `address` leads if it is a jump that can leave its function; else 0.
+static inline uintptr_t cp_jump_target(uintptr_t address, const uint8_t *code, size_t size, cp_jump_kind *kind) {
+    if (size >= 2 && code[0] == 0xeb) return *kind = CP_JUMP_NEAR, address + 2 + (uintptr_t)(intptr_t)(int8_t)code[1];
+    *kind = size >= 2 && code[0] == 0x0f && (code[1] & 0xf0) == 0x80 ? CP_JUMP_FAR_IF : CP_JUMP_FAR;
+    size_t opcode = *kind == CP_JUMP_FAR_IF ? 2 : code[0] == 0xe9;
+    int32_t distance;
+    if (!opcode || size < opcode + sizeof distance) return 0;
+    __builtin_memcpy(&distance, code + opcode, sizeof distance);
+    return address + opcode + sizeof distance + (uintptr_t)(intptr_t)distance;
+}
+
+enum { CP_DIRECT_CALL_SIZE = 5 };
+// Where the bytes before `return_address` lead if they are a call that names its target; else 0.
+static inline uintptr_t cp_direct_call_target(uintptr_t return_address, const uint8_t code[CP_DIRECT_CALL_SIZE]) {
+    int32_t distance;
+    __builtin_memcpy(&distance, code + 1, sizeof distance);
+    return code[0] == 0xe8 ? return_address + (uintptr_t)(intptr_t)distance : 0;
 }
