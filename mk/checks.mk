@@ -52,7 +52,7 @@ unit-tsan:
 
 define link_unit_program
 	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) -Wl,-rpath,'$$ORIGIN/../lib' -o $@ $< $(LIBRARY) -lcmocka -pthread -lm
+	$(CC) $(CFLAGS) -rdynamic -Wl,-rpath,'$$ORIGIN/../lib' -o $@ $< $(LIBRARY) -lcmocka -pthread -lm
 endef
 CORE_PRODUCTS := $(LIBRARY) $(filter $(BUILD)/lib/cprof/%,$(PRODUCTS))
 $(BUILD)/bin/test_%: $(BUILD)/obj/tests/unit/test_%.o $(CORE_PRODUCTS)

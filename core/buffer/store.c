@@ -43,7 +43,6 @@ void cp_store_count_discarded(cp_store *store, const cp_piece *piece) {
 
 bool cp_store_add(cp_store *store, uint64_t stream, const cp_piece *piece, uint64_t now) {
     size_t size = piece->records.size;
-    while (store->policy == CP_POLICY_RING && store->oldest && !has_room(store, size)) destroy_oldest(store, true);
     if (store->policy == CP_POLICY_DISCARD && !has_room(store, size)) store->full = true;
 
     cp_chunk **link = find_in_use(store, stream);
@@ -63,6 +62,7 @@ bool cp_store_add(cp_store *store, uint64_t stream, const cp_piece *piece, uint6
         store->totals.unreleased_bytes += size;
     }
     if (piece->ends_chunk || store->full) cp_store_release(store, stream, now);
+    while (store->policy == CP_POLICY_RING && store->oldest && !has_room(store, 0)) destroy_oldest(store, true);
     return !store->full;
 }
 

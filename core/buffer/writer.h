@@ -20,7 +20,7 @@ typedef struct {
 typedef struct {
     cp_pool pool;
     _Atomic uint64_t dropped; // entries that found no room
-    _Alignas(CP_WRITER_CHUNK_SIZE) cp_writer_chunk chunks[CP_WRITER_CHUNKS];
+    _Alignas(4096) cp_writer_chunk chunks[CP_WRITER_CHUNKS];
 } cp_writer_memory;
 
 // What a thread keeps for its markers.

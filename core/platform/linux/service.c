@@ -55,15 +55,22 @@ bool cp_own_threads_starting(void) { return starting > 0; }
 bool cp_service_possible_after_fork(void) { return !under_thread_sanitizer; }
 int cp_own_thread_count(void) { return running; }
 
+// A sanitized build keeps the standard descriptors, for its reports.
+#ifdef __SANITIZE_ADDRESS__
+enum { FIRST_CLOSED = STDERR_FILENO + 1 };
+#else
+enum { FIRST_CLOSED = 0 };
+#endif
+
 static bool leave_shared_table(void) {
     enum { CLOSE_AND_UNSHARE = 2 };
-    if (syscall(SYS_close_range, 0, ~0u, CLOSE_AND_UNSHARE) == 0) return true;
+    if (syscall(SYS_close_range, FIRST_CLOSED, ~0u, CLOSE_AND_UNSHARE) == 0) return true;
     if (unshare(CLONE_FILES) != 0) return false;
-    close(0); // makes room for the listing
+    close(FIRST_CLOSED); // makes room for the listing
     DIR *copies = opendir("/proc/thread-self/fd");
     for (const struct dirent *entry; copies && (entry = readdir(copies));) {
         int fd = (int)strtol(entry->d_name, NULL, 10);
-        if (fd != dirfd(copies)) close(fd);
+        if (fd >= FIRST_CLOSED && fd != dirfd(copies)) close(fd);
     }
     if (copies) closedir(copies);
     return true;
@@ -77,7 +84,7 @@ static void *run_service(void *pointer) {
     prctl(PR_SET_NAME, service->name);
     // Whatever a library prints must not land in a socket or file of ours.
     if (!service->for_callbacks && !under_thread_sanitizer && leave_shared_table())
-        for (int i = 0; i <= STDERR_FILENO; i++) open("/", O_PATH | O_CLOEXEC);
+        for (int i = FIRST_CLOSED; i <= STDERR_FILENO; i++) open("/", O_PATH | O_CLOEXEC);
     service->tid = cp_thread_id();
     service->run(service->argument);
     own[registration].ended = cp_now();

@@ -1,0 +1,149 @@
+// Whole sessions through the C API, with real sampling.
+#include "unit.h"
+
+#include "platform/platform.h"
+#include "platform/service.h"
+#include "profile/profile.h"
+
+#include <pthread.h>
+#include <semaphore.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+static cprof_session *started(const char *options) {
+    cprof_session *session = cprof_session_create(CPROF_BACKEND_IN_PROCESS);
+    assert_int_equal(cprof_session_configure(session, "auto_markers=false"), CPROF_OK);
+    assert_int_equal(cprof_session_configure(session, options), CPROF_OK);
+    assert_int_equal(cprof_session_start(session), CPROF_OK);
+    return session;
+}
+
+static cprof_profile *finished(cprof_session *session) {
+    cprof_profile *profile;
+    assert_int_equal(cprof_session_stop(session), CPROF_OK);
+    assert_int_equal(cprof_session_profile(session, NULL, NULL, &profile), CPROF_OK);
+    cprof_session_destroy(session);
+    return profile;
+}
+
+static void spin(uint64_t ns) {
+    uint64_t start, cpu;
+    for (cprof_thread_cpu_time_ns(0, &start), cpu = start; cpu < start + ns; cprof_thread_cpu_time_ns(0, &cpu))
+        for (volatile int i = 0; i < 20000; i++) continue;
+}
+
+enum { THREADS = 8, MARKERS = 10000000 };
+
+static void *mark_many(void *unused) {
+    for (int i = 0; i < MARKERS / THREADS / 2; i++) {
+        CPROF_SPAN("span");
+        cprof_mark("mark");
+    }
+    return unused;
+}
+
+static void check_nothing_lost_uncounted(const char *options) {
+    cprof_session *session = started(options);
+    pthread_t threads[THREADS];
+    for (int i = 0; i < THREADS; i++) pthread_create(&threads[i], NULL, mark_many, NULL);
+    for (int i = 0; i < THREADS; i++) pthread_join(threads[i], NULL);
+    cprof_profile *profile = finished(session);
+    const uint64_t *lost = profile->stats.lost;
+    size_t whole = 0; // a span whose end was lost appears as cut, and is counted too
+    for (size_t i = 0; i < profile->markers.count; i++) whole += !(profile->markers.items[i].flags & CP_MARKER_CUT);
+    assert_true(whole > 100000);
+    assert_in_range(whole + lost[CP_LOSS_MARKERS_DROPPED] + lost[CP_LOSS_MARKERS_OVERWRITTEN] +
+                        lost[CP_LOSS_MARKERS_DISCARDED],
+                    MARKERS, MARKERS);
+    assert_true(profile->problems.count > 0);
+    cprof_profile_destroy(profile);
+}
+
+TEST(a_ring_counts_every_marker_that_it_loses) { check_nothing_lost_uncounted("buffer=16M flush_timeout=60"); }
+TEST(discarding_counts_every_marker_that_it_loses) {
+    check_nothing_lost_uncounted("buffer=16M policy=discard flush_timeout=60");
+}
+
+TEST(every_surviving_chunk_resolves_its_stacks) {
+    cprof_session *session = started("buffer=8K rate=10000");
+    spin(600 * CP_MILLISECOND);
+    cprof_profile *profile = finished(session);
+    assert_true(profile->stats.lost[CP_LOSS_SAMPLES_OVERWRITTEN] > 0 && profile->stats.cpu > 0);
+    uint64_t under_main = 0;
+    for (size_t i = 0; i < profile->samples.count; i++) {
+        const cp_profile_stack *stack = &profile->stacks.items[profile->samples.items[i].stack];
+        while (stack->parent) stack = &profile->stacks.items[stack->parent];
+        if (!strcmp(cp_profile_string(profile, cp_frame_function(profile, stack->frame)->name), "main"))
+            under_main += profile->samples.items[i].cpu;
+    }
+    assert_true(under_main > profile->stats.cpu * 9 / 10);
+    cprof_profile_destroy(profile);
+}
+
+TEST(a_slow_session_keeps_its_rate_beside_a_fast_one) {
+    cprof_session *slow = started("rate=50"), *fast = started("rate=2000");
+    spin(400 * CP_MILLISECOND);
+    cprof_profile *few = finished(slow), *many = finished(fast);
+    assert_in_range((uint64_t)few->stats.rate, 30, 70);
+    assert_true(many->stats.rate > 3 * few->stats.rate);
+    assert_in_range(few->stats.cpu, 390 * CP_MILLISECOND, 450 * CP_MILLISECOND);
+    cprof_profile_destroy(few);
+    cprof_profile_destroy(many);
+}
+
+TEST(a_thousand_cycles_leave_no_thread) {
+    cprof_session *session = started("");
+    for (int i = 0; i < 1000; i++) {
+        assert_int_equal(cprof_session_start(session), CPROF_OK);
+        cprof_mark("cycle");
+        if (i % 2) assert_int_equal(cprof_session_stop(session), CPROF_OK);
+    }
+    assert_int_equal(cp_own_thread_count(), 0);
+    assert_null(getenv("CPROF_CONTROL"));
+    cprof_profile *profile = finished(session);
+    assert_int_equal(profile->markers.count, 1);
+    cprof_profile_destroy(profile);
+}
+
+static cprof_status blocking_in_callback;
+
+static void stop_and_destroy(cprof_session *session, void *done) {
+    blocking_in_callback = cprof_session_stop(session);
+    cprof_session_destroy(session);
+    sem_post(done);
+}
+
+TEST(a_callback_may_destroy_its_session_but_not_block) {
+    sem_t done;
+    sem_init(&done, 0, 0);
+    cprof_session_set_stop_callback(started("duration=100ms"), stop_and_destroy, &done);
+    sem_wait(&done);
+    assert_int_equal(blocking_in_callback, CPROF_ERROR_STATE);
+    while (cp_own_thread_count()) usleep(1000);
+}
+
+TEST(options_are_all_or_nothing) {
+    cprof_session *session = started("rate=100");
+    cprof_mark("kept");
+    const char *wrong[] = {"rate=200 buffer=1", "rate=200 nonsense=1", "rate=200 threads='open", "rate", "rate=nan"};
+    for (size_t i = 0; i < CP_COUNT(wrong); i++)
+        assert_int_equal(cprof_session_configure(session, wrong[i]), CPROF_ERROR_ARGUMENT);
+    assert_int_equal(cprof_session_setup(session, "\x0a\x05\x08", 3), CPROF_ERROR_FORMAT);
+    assert_int_equal(cprof_session_ensure_started(session), CPROF_OK);
+    cprof_profile *profile = finished(session);
+    assert_int_equal(profile->markers.count, 1);
+    cprof_profile_destroy(profile);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_ring_counts_every_marker_that_it_loses),
+        cmocka_unit_test(discarding_counts_every_marker_that_it_loses),
+        cmocka_unit_test(every_surviving_chunk_resolves_its_stacks),
+        cmocka_unit_test(a_slow_session_keeps_its_rate_beside_a_fast_one),
+        cmocka_unit_test(a_thousand_cycles_leave_no_thread),
+        cmocka_unit_test(a_callback_may_destroy_its_session_but_not_block),
+        cmocka_unit_test(options_are_all_or_nothing),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
