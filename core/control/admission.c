@@ -10,14 +10,15 @@
 
 cprof_status cp_controller_listen(cp_controller *controller) {
     uint64_t random[3];
+    char *address = controller->address, name[CP_ADDRESS_SIZE];
     if (getentropy(random, sizeof random) != 0)
         return cp_fail(CPROF_ERROR_IO, "cannot get random bytes: %s", strerror(errno));
-    char *address = controller->address;
-    int length = snprintf(address, CP_ADDRESS_SIZE, "@cprof-%d-%016" PRIx64, getpid(), random[0]);
-    controller->listener = cp_socket_listen(address);
-    if (controller->listener < 0) return cp_fail(CPROF_ERROR_IO, "cannot open a socket: %s", strerror(errno));
-    snprintf(address + length, CP_ADDRESS_SIZE - (size_t)length, ":%016" PRIx64 "%016" PRIx64, random[1], random[2]);
-    return CPROF_OK;
+    if (!*address)
+        snprintf(address, CP_ADDRESS_SIZE, "@cprof-%d-%016" PRIx64 ":%016" PRIx64 "%016" PRIx64, getpid(), random[0],
+                 random[1], random[2]);
+    snprintf(name, sizeof name, "%.*s", (int)(strrchr(address, ':') - address), address);
+    controller->listener = cp_socket_listen(name);
+    return controller->listener < 0 ? cp_fail(CPROF_ERROR_IO, "cannot open a socket: %s", strerror(errno)) : CPROF_OK;
 }
 
 void cp_controller_accept(cp_controller *controller) {
@@ -87,9 +88,12 @@ void cp_controller_greet(cp_controller *controller, cp_peer *peer, const cp_mess
     cp_start start = what_to_record(controller);
     cp_peer_start(peer, hello, &start, ++controller->streams);
     forgive_exec(controller, peer);
+    if (controller->awaited.count) pthread_cond_broadcast(&controller->changed);
+    cp_map_remove(&controller->awaited, (uint64_t)pid);
 }
 
 static bool is_peer(const cp_controller *controller, int64_t pid) {
+    if (cp_map_get(&controller->awaited, (uint64_t)pid)) return true;
     for (size_t i = 0; i < controller->peers.count; i++)
         if (controller->peers.items[i]->credentials.pid == pid) return true;
     return false;

@@ -19,6 +19,7 @@ typedef struct {
     uint64_t serial;
     int64_t joiner;
     bool follows_children;
+    uint64_t retry_until; // a link that fails before then is tried again
     char address[CP_ADDRESS_SIZE];
 } membership;
 
@@ -50,6 +51,7 @@ typedef struct {
     cp_link links[MAX_LINKS];
     bool open[MAX_LINKS];
     size_t problems_sent;
+    uint64_t next_retry; // or 0
 } agent;
 
 static void want_pass(void) {
@@ -68,8 +70,13 @@ static void close_link(agent *self, size_t i) {
     cp_link_close(&self->links[i], &self->recording);
     self->open[i] = false;
     pthread_mutex_lock(&shared.lock);
-    shared.members[i].state = VACANT;
-    asked = true;
+    membership *member = &shared.members[i];
+    if (self->links[i].rejoins) member->retry_until = cp_now() + 10 * CP_SECOND;
+    member->state = cp_now() < member->retry_until && !shared.exiting ? WANTED : VACANT;
+    if (member->state == WANTED)
+        self->next_retry = cp_now() + 2 * CP_MILLISECOND;
+    else
+        asked = true;
     pthread_mutex_unlock(&shared.lock);
 }
 
@@ -120,6 +127,7 @@ static void serve_link(agent *self, size_t i) {
     pthread_mutex_lock(&shared.lock);
     if (status == CPROF_OK) {
         shared.members[i].state = RECORDING;
+        shared.members[i].retry_until = 0;
         shared.members[i].follows_children = link->tap->options.children;
         self->problems_sent = 0;
     } else {
@@ -145,7 +153,8 @@ static void run_agent(__attribute__((unused)) void *unused) {
             polled[count] = i;
             fds[count++] = cp_channel_poll(&self->links[i].channel);
         }
-        cp_service_wait(fds, count, asked ? 0 : deadline);
+        cp_service_wait(fds, count, asked ? 0 : self->next_retry ? CP_MIN(deadline, self->next_retry) : deadline);
+        if (self->next_retry && cp_now() >= self->next_retry) self->next_retry = 0, asked = true;
         for (size_t i = 0; i < count; i++)
             if (fds[i].revents & ~POLLOUT) serve_link(self, polled[i]);
     }

@@ -36,8 +36,11 @@ static void broadcast(cp_controller *controller, cp_request *request, uint64_t n
         controller->sampling_paused = kind == CP_REQUEST_PAUSE_SAMPLING;
     if (kind == CP_REQUEST_STOP) controller->stopping = true;
     for (size_t i = 0; i < controller->peers.count; i++) {
-        if (controller->peers.items[i]->state != CP_PEER_RECORDING) continue;
-        cp_peer_ask(controller->peers.items[i], request->id, kind);
+        cp_peer *peer = controller->peers.items[i];
+        if (peer->state != CP_PEER_RECORDING) continue;
+        bool rejoins = kind == CP_REQUEST_STOP && controller->has_successor && peer->credentials.pid != getpid();
+        if (rejoins) cp_map_put(&controller->handed_on, (uint64_t)peer->credentials.pid, true);
+        cp_peer_ask(peer, request->id, rejoins ? CP_REQUEST_RESTART : kind);
         request->asked++;
     }
 }
@@ -210,19 +213,29 @@ cprof_status cp_controller_start(cp_controller *controller) {
     pthread_mutex_init(&controller->lock, NULL);
     cp_condition_init(&controller->changed);
     controller->service = (cp_service){"cprof session", run_controller, controller};
+    controller->listener = -1;
     CP_TRY(cp_service_start(&controller->service));
     pthread_mutex_lock(&controller->lock);
     while (controller->phase == CP_CONTROLLER_STARTING) pthread_cond_wait(&controller->changed, &controller->lock);
-    bool failed = !*controller->address || controller->listener < 0;
+    bool failed = controller->listener < 0;
     pthread_mutex_unlock(&controller->lock);
     if (!failed) return CPROF_OK;
     cp_service_join(&controller->service);
     return cp_fail(controller->archive.failure, "%s", controller->archive.failure_text);
 }
 
+void cp_controller_await_rejoining(cp_controller *controller) {
+    uint64_t deadline = cp_now() + 2 * CP_SECOND;
+    pthread_mutex_lock(&controller->lock);
+    while (controller->awaited.count && cp_condition_wait(&controller->changed, &controller->lock, deadline)) continue;
+    pthread_mutex_unlock(&controller->lock);
+}
+
 void cp_controller_free(cp_controller *controller) {
     cp_archive_free(&controller->archive);
     cp_map_free(&controller->accounted_for);
+    cp_map_free(&controller->handed_on);
+    cp_map_free(&controller->awaited);
     free(controller->peers.items);
     pthread_mutex_destroy(&controller->lock);
     pthread_cond_destroy(&controller->changed);

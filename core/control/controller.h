@@ -36,6 +36,10 @@ typedef struct {
     bool root_joined;
     cp_archive archive;
 
+    // A restart hands the processes of one run on to the next.
+    atomic_bool has_successor;
+    cp_map handed_on, awaited; // pids
+
     int listener;
     uint64_t listen_again; // after running out of descriptors
     CP_ARRAY(cp_peer *) peers;
@@ -45,8 +49,9 @@ typedef struct {
     cp_request *requests; // oldest first
 } cp_controller;
 
-// Returns once it is listening, or has failed.
+// Returns once it is listening, at its address if it was given one, or has failed.
 cprof_status cp_controller_start(cp_controller *controller);
+void cp_controller_await_rejoining(cp_controller *controller);
 // With the lock held. Wait for `done`, then free the request; or set `abandoned` and leave it.
 cp_request *cp_controller_submit(cp_controller *controller, cp_request_kind kind, bool gathers, uint64_t timeout);
 void cp_request_free(cp_request *request);

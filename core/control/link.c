@@ -32,7 +32,8 @@ static void finish(cp_link *link, cp_recording *recording) {
 
 static void carry_out(cp_link *link, cp_recording *recording, cp_request_kind kind) {
     const cp_start *options = &link->tap->options;
-    if (kind == CP_REQUEST_STOP)
+    link->rejoins = kind == CP_REQUEST_RESTART;
+    if (kind == CP_REQUEST_STOP || link->rejoins)
         finish(link, recording);
     else if (kind == CP_REQUEST_SAMPLE)
         cp_recording_run(recording, true);

@@ -6,6 +6,7 @@ typedef struct {
     cp_channel channel;
     cp_tap *tap; // NULL until the controller says what to record, and after it stops
     bool ending; // close it once all is sent
+    bool rejoins;
 } cp_link;
 
 cprof_status cp_link_open(cp_link *link, const char *address);

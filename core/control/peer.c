@@ -57,7 +57,7 @@ void cp_peer_refuse(cp_peer *peer, const char *reason) {
 void cp_peer_ask(cp_peer *peer, uint64_t id, cp_request_kind kind) {
     if (!peer->first_asked) peer->first_asked = id;
     peer->asked = id;
-    peer->stopping |= kind == CP_REQUEST_STOP;
+    peer->stopping |= kind == CP_REQUEST_STOP || kind == CP_REQUEST_RESTART;
     cp_channel_queue(&peer->channel, &(cp_message){CP_MESSAGE_REQUEST, .request = {id, kind}});
 }
 

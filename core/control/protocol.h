@@ -33,6 +33,7 @@ typedef enum {
     CP_REQUEST_RESUME_SAMPLING,
     CP_REQUEST_CLEAR_PAGES,
     CP_REQUEST_STOP,
+    CP_REQUEST_RESTART, // stop, and join again when the session's next run listens at the same address
 } cp_request_kind;
 
 // What a session wants recorded.

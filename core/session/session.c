@@ -165,6 +165,7 @@ static cprof_status begin_run(cprof_session *session, cp_run *run) {
     if (sets_environment(session, run)) cp_environment_add(controller->address);
     if (!session->command)
         CP_TRY(cp_agent_join(controller->address, CP_MAX(controller->options.flush_timeout, 5 * CP_SECOND)));
+    cp_controller_await_rejoining(controller);
     pthread_once(&once, register_exit); // after the agent's, so that it runs before
     return CPROF_OK;
 }
@@ -183,7 +184,13 @@ static cprof_status start(cprof_session *session, bool keep_if_equal) {
             0) // NOLINT: padding is zero
         return free(run), CPROF_OK;
 
+    if (before) before->controller.has_successor = run->controller.options.children;
     cprof_status status = stop_run(session, before, NULL);
+    if (status == CPROF_OK && before) {
+        memcpy(run->controller.address, before->controller.address, CP_ADDRESS_SIZE);
+        run->controller.awaited = before->controller.handed_on;
+        before->controller.handed_on = (cp_map){0};
+    }
     if (status == CPROF_OK) status = begin_run(session, run);
     if (status == CPROF_OK) return replace_run(session, run), CPROF_OK;
     char cause[CP_ERROR_SIZE];
