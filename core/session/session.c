@@ -156,6 +156,7 @@ static cprof_status begin_run(cprof_session *session, cp_run *run) {
         return cp_fail(CPROF_ERROR_UNSUPPORTED, "this release has only the in_process backend");
     // These end on the controller's thread, which must not wait for the loader.
     if (*controller->options.output || controller->options.duration) CP_TRY(cp_symbols_prepare());
+    bool inherits = controller->awaited.count;
     controller->title = session->command ? session->command : "";
     controller->root = session->command ? session->command_pid : getpid();
     controller->on_stopped = cp_session_note_stop;
@@ -165,7 +166,9 @@ static cprof_status begin_run(cprof_session *session, cp_run *run) {
     if (sets_environment(session, run)) cp_environment_add(controller->address);
     if (!session->command)
         CP_TRY(cp_agent_join(controller->address, CP_MAX(controller->options.flush_timeout, 5 * CP_SECOND)));
-    cp_controller_await_rejoining(controller);
+    if (inherits) cp_controller_await_rejoining(controller);
+    // They answer only once they are recording. One that does not is named when the session gathers.
+    if (inherits) cp_run_ask(run, (cp_ask){CP_REQUEST_FLUSH, .timeout_ms = 2000});
     pthread_once(&once, register_exit); // after the agent's, so that it runs before
     return CPROF_OK;
 }
