@@ -71,7 +71,8 @@ def test_a_cell_assigns_awaits_and_shows_its_value(kernel):
         re.fullmatch(r'<iframe [^>]*sandbox="allow-scripts"[^>]* srcdoc="([^"<]*)"></iframe>', bundle["text/html"])[1]
     )
     assert page.lower().startswith("<!doctype html") and not re.search(r"""(src|href)=["']?http""", page)
-    assert re.search(r"^<module> [^;]*;nap ", (kernel.folder / "a b.folded").read_text(), re.M)
+    folded = (kernel.folder / "a b.folded").read_text()
+    assert re.search(r"^(exec [^;]*;)?<module> [^;]*;nap ", folded, re.M) and "IOPubThread._run" not in folded
     assert "time.sleep(0.03)" in kernel.value("p.source('nap')")
     assert viewers(kernel.run("p"))
 

@@ -37,7 +37,7 @@ def test_arrow(tmp_path):
         assert samples["function"].to_list() == [sample.stack[-1].name for sample in profile.samples]
         assert set(samples.filter(polars.col("stack").str.contains("long_name"))["page"]) == {"page"}
         assert polars.DataFrame(profile.top())["name"].to_list() == [row.name for row in profile.top()]
-        empty = profile.filter(thread="nobody").markers
+        empty = profile.filter(end="1us").markers
         assert pyarrow.table(empty).num_rows == len(polars.DataFrame(empty)) == 0
         markers = pyarrow.table(profile.markers)
         del profile, session, rows, empty
@@ -104,7 +104,7 @@ def test_wsgi(tmp_path):
     assert not any(page.parent or page.cut for page in profile.pages)
     assert [m.fields["status"] for m in profile.markers if m.name == "response"] == [200, 200, 200, 404]
     assert [m.page.name for m in profile.markers if m.name == "streaming"] == ["GET /stream"]
-    assert "Slowest: GET /slow" in str(profile), str(profile)
+    assert "GET /slow" in str(profile).split("Slowest")[1].splitlines()[0], str(profile)
     assert "planted_wait" in [row.name for row in profile.tree(page="GET /slow")]
     """,
     )
@@ -259,7 +259,7 @@ def test_dask(tmp_path):
                 assert [m.error for m in profile.markers if m.name == "failing"] == ["KeyError: 'planted'"]
                 assert client.run(what_is_left, workers=[first]) == {first: (0, False)}
 
-            with distributed.Client(n_workers=2, processes=False, **settings) as client:
+            with distributed.Client(n_workers=2, processes=False, protocol="tcp://", **settings) as client:
                 with cprof.dask.profile(client, rate=0) as cluster:
                     client.submit(consume, 1).result()
                 assert [m.name for m in cluster.profile().markers if m.category == "dask"] == ["consume"]

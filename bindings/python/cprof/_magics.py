@@ -18,7 +18,8 @@ from IPython.core.magic import needs_local_scope, no_var_expand
 from IPython.display import display
 
 from ._cprof import Error
-from ._display import profile_bundle, write_cells
+from ._display import profile_bundle
+from ._kernel import without_kernel, write_cells
 from ._session import Session
 
 HELP = """Profile a statement or a cell, and show the result.
@@ -45,8 +46,6 @@ SWITCHES: dict[str, dict[str, object]] = {
     "--trace": {"mode": "trace"},
     "--view": {},
 }
-# The kernel's frames above this function are left out.
-CELL_ROOT = "InteractiveShell.run_code"
 
 
 @dataclass
@@ -121,7 +120,7 @@ def start(options: Options) -> Session:
 def finish(shell: Any, session: Session, options: Options) -> None:
     try:
         session.stop()
-        profile = session.profile().filter(root=CELL_ROOT)
+        profile = without_kernel(session.profile())
     finally:
         session.close()
     write_cells(profile)
