@@ -120,11 +120,8 @@ def busy():
             sum(range(10000))
 def asking():
     other = cprof.Session().start()
-    try:
-        while True:
-            other.flush_async().result()
-    except cprof.StateError:
-        pass
+    while True:
+        other.flush_async().result()
 for target in busy, asking:
     threading.Thread(target=target, daemon=True).start()
 session.wait_for_sample()
@@ -132,3 +129,34 @@ session.wait_for_sample()
     result = run(python(version), "-X", "dev", "-c", script, cwd=tmp_path)
     assert (result.stdout, result.stderr) == ("stopped\n", "")
     assert marker_names(tmp_path / "out.cprof") == ["early"]
+
+
+def test_exit_waits_for_saves(tmp_path):
+    script = """
+import cprof, time
+def save_late(session):
+    time.sleep(0.05)
+    session.save_async("from_callback.cprof")
+running = cprof.Session(rate=0, auto_markers=False, on_stop=save_late).start()
+with cprof.Session(rate=0, auto_markers=False, on_stop=lambda _: time.sleep(0.1)) as stopped:
+    cprof.mark("kept")
+stopped.save_async("queued.cprof")
+del stopped
+"""
+    assert run(PYTHON, "-c", script, cwd=tmp_path).stderr == ""
+    assert marker_names(tmp_path / "from_callback.cprof") == marker_names(tmp_path / "queued.cprof") == ["kept"]
+
+
+def test_a_session_made_before_a_fork_serves_the_child(tmp_path):
+    script = """
+import cprof, os
+@cprof.Session(output="out.cprof", auto_markers=False, on_stop=lambda _: print("stopped"))
+def handle(name):
+    cprof.mark(name)
+if pid := os.fork():
+    os.waitpid(pid, 0)
+else:
+    handle("child")
+"""
+    result = run(PYTHON, "-c", script, cwd=tmp_path)
+    assert (result.stdout, result.stderr) == ("stopped\n", "") and marker_names(tmp_path / "out.cprof") == ["child"]

@@ -18,7 +18,7 @@ from distributed import WorkerPlugin
 from distributed.protocol.pickle import dumps
 
 from . import _cprof
-from ._cprof import Flow, Profile, Span, StateError, mark, merge, span
+from ._cprof import Error, Flow, Profile, Span, StateError, mark, merge, span
 from ._session import Session
 
 if TYPE_CHECKING:
@@ -132,7 +132,7 @@ class ClusterSession:
         self._client = client
         self._output = output
         self._timeout = _cprof.parse_time("gather_timeout", gather_timeout) / 1e9
-        self._options = {"children": False} | options
+        self._options: dict[str, Any] = {"children": False} | options
         self._profile: Profile | None = None
         Session(**self._options).close()  # a wrong option raises here, and not in the workers
 
@@ -166,6 +166,10 @@ class ClusterSession:
             answers = await self._client.scheduler.register_worker_plugin(
                 plugin=plugin, name=self._block, idempotent=False
             )
+            for address, answer in answers.items():
+                if answer["status"] == "error":
+                    await self._client.scheduler.unregister_worker_plugin(name=self._block)
+                    raise Error(f"Dask worker {address} cannot record: {answer['exception_text']}")
         except BaseException:
             _leave(self._block)
             raise

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from ._cprof import Thread
 
 CELL_ROOT = "InteractiveShell.run_code"
-KERNEL_THREADS = ("ZMQbg/", "IPythonHistorySavingThread")
+KERNEL_THREADS = ("ZMQbg/", "IPythonHistorySavingThread", "(_watch_pipe_fd)")
 KERNEL_PACKAGES = {"ipykernel", "tornado", "zmq"}
 
 
@@ -29,7 +29,7 @@ def without_kernel(profile: Profile) -> Profile:
         if thread.tasks:
             roots = profile.tree(thread=_pattern(thread), depth=1, min_percent=0, idle=True)
             return all(KERNEL_PACKAGES.intersection(Path(root.file or "").parts) for root in roots)
-        return not thread.main and (thread.tid in flagged or thread.name.startswith(KERNEL_THREADS))
+        return not thread.main and (thread.tid in flagged or any(name in thread.name for name in KERNEL_THREADS))
 
     kept = [_pattern(thread) for thread in profile.threads if thread.pid != os.getpid() or not is_kernels(thread)]
     return profile.filter(thread=kept) if 0 < len(kept) < len(profile.threads) else profile

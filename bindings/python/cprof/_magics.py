@@ -4,6 +4,7 @@ A cell magic cannot await, and gives its cell a second scope of errors. So the `
 that starts a session, the rest runs as the plain cell that it is, and an event at the cell's end shows the profile.
 """
 
+import io
 import shlex
 import sys
 from collections.abc import Iterator
@@ -72,11 +73,12 @@ class Options:
 
 def first_word(text: str) -> tuple[str, str]:
     """Splits off one word as a shell would, and leaves the rest as it was typed."""
-    lexer = shlex.shlex(text, posix=True)
+    rest = io.StringIO(text)
+    lexer = shlex.shlex(rest, posix=True)
     lexer.whitespace_split = True
     lexer.commenters = ""
     try:
-        return lexer.get_token() or "", lexer.instream.read().lstrip()
+        return lexer.get_token() or "", rest.read().lstrip()
     except ValueError as error:
         raise UsageError(f"{error} in {text}") from None
 
@@ -108,11 +110,13 @@ def parse_for_cell(line: str) -> Options:
     return options
 
 
-def start(options: Options) -> Session:
+def start(options: Options, awaits: bool = False) -> Session:
+    # Every plain cell blocks the kernel's event loop, which is no finding.
+    defaults: dict[str, Any] = {} if awaits else {"categories": "-asyncio"}
     try:
         for output in options.outputs:
             Session(output=output).close()  # a wrong suffix is found before the cell runs
-        return Session(**options.session).start()
+        return Session(**defaults | options.session).start()
     except Error as error:
         raise UsageError(str(error)) from None
 
@@ -144,33 +148,34 @@ def profiling(shell: Any, options: Options) -> Iterator[None]:
         finish(shell, session, options)
 
 
-def begin_cell(line: str) -> None:
+def begin_cell(line: str, awaits: bool) -> None:
     shell: Any = get_ipython()
     options = parse_for_cell(line)
     depth = 1  # a cell may run others
 
-    def cell_began(*_: object) -> None:
+    def cell_began() -> None:
         nonlocal depth
         depth += 1
 
-    def cell_ended(*_: object) -> None:
+    def cell_ended() -> None:
         nonlocal depth
         depth -= 1
         if not depth:
-            shell.events.unregister("pre_run_cell", cell_began)
-            shell.events.unregister("post_run_cell", cell_ended)
+            shell.events.unregister("pre_execute", cell_began)
+            shell.events.unregister("post_execute", cell_ended)
             finish(shell, session, options)
 
-    session = start(options)
-    shell.events.register("pre_run_cell", cell_began)
-    shell.events.register("post_run_cell", cell_ended)
+    session = start(options, awaits)
+    shell.events.register("pre_execute", cell_began)
+    shell.events.register("post_execute", cell_ended)
 
 
 def rewrite_cell(lines: list[str]) -> list[str]:
     name, _, line = lines[0].strip().partition(" ") if lines else ("", "", "")
     if name != "%%cprof" or "".join(lines[1:]).lstrip().startswith("%%"):
         return lines
-    return [f"__import__('cprof')._magics.begin_cell({line!r})\n", *lines[1:]]
+    awaits = any("await" in text or "async" in text for text in lines)
+    return [f"__import__('cprof')._magics.begin_cell({line!r}, {awaits})\n", *lines[1:]]
 
 
 def register(shell: Any) -> None:

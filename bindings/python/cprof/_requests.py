@@ -29,7 +29,7 @@ class SlowRequests:
         self.threshold_ns = _cprof.parse_time("slower_than", slower_than)
         self._folder = os.path.abspath(os.fsdecode(folder))
         self._keep = keep
-        self._options = {"children": False} | options
+        self._options: dict[str, Any] = {"children": False} | options
         Session(**self._options).close()  # a wrong option raises now, and not in a request
         os.makedirs(self._folder, exist_ok=True)
         self._lock = threading.Lock()

@@ -4,6 +4,7 @@ import _thread
 import _weakref
 import atexit
 import os
+import sys
 
 from . import _cprof
 from ._cprof import Profile, StateError
@@ -50,7 +51,6 @@ class Session:
         auto_markers: bool = True,
         **options: object,
     ) -> None:
-        self._pid = os.getpid()
         self._backend = backend
         self._starts = 0  # under way
         self._entries = 0  # open `with` blocks
@@ -87,7 +87,7 @@ class Session:
     @property
     def state(self) -> str:
         """One of "stopped", "running" and "paused"."""
-        handle = self._own()
+        handle = self._handle
         return handle.state() if handle else "stopped"
 
     def __repr__(self) -> str:
@@ -103,7 +103,7 @@ class Session:
 
     def stop(self) -> None:
         """Flushes, stops and keeps the data."""
-        if handle := self._own():
+        if handle := self._handle:
             try:
                 handle.stop()
             finally:
@@ -174,7 +174,7 @@ class Session:
             raise
 
     def stop_async(self) -> "Future[None]":
-        handle = self._own()
+        handle = self._handle
         return _request(handle.stop_async if handle else lambda done: done(None, None), then=_follow_core)
 
     def flush_async(self, timeout: "Time | None" = None) -> "Future[bool]":
@@ -228,14 +228,10 @@ class Session:
             self._entries += change
             return self._entries
 
-    def _own(self) -> "_cprof.Handle | None":
-        """None once closed, and in a forked child, which the parent's session goes on recording."""
-        return self._handle if self._pid == os.getpid() else None
-
     def _open(self) -> _cprof.Handle:
-        if handle := self._own():
+        if handle := self._handle:
             return handle
-        raise StateError("the session belongs to the parent process" if self._handle else "the session is closed")
+        raise StateError("the session is closed")
 
     def _configure(self, **options: "Any") -> None:
         if options.pop("backend", self._backend) != self._backend:
@@ -256,6 +252,7 @@ class Session:
         return self
 
     def _before_start(self) -> None:
+        self._open().watch_stops()
         with _lock:
             self._starts += 1
             _running.add(self)
@@ -298,8 +295,6 @@ def run_ended(number: int) -> None:
         session._let_go_if_stopped()
         if session._on_stop:
             session._on_stop(session)
-    else:
-        _follow_core()
 
 
 def _request(
@@ -334,16 +329,23 @@ def _follow_core() -> None:
                 variables[name] = value
 
 
+def _report_error(_: object, error: "BaseException | None") -> None:
+    if error:
+        print(f"cprof: {error}", file=sys.stderr)
+
+
 def _stop_all() -> None:
     """Finishes output files and runs stop callbacks while Python still can."""
     try:
-        while _running:
-            _running.pop().stop()
+        for session in _running.copy():
+            if handle := session._handle:
+                handle.stop_async(_report_error)
     finally:
         _cprof.end_callbacks()
 
 
 def _forget_parent() -> None:
+    """The parent goes on recording this child. Here its sessions are as if they had never started."""
     global _lock
     _lock = _thread.RLock()
     _running.clear()

@@ -65,8 +65,7 @@ typedef struct {
     bool failed, taken;
 } batch;
 
-static void batch_release(batch *self) {
-    if (--self->users) return;
+static void batch_free(batch *self) {
     for (column *at = self->columns.items; at < self->columns.items + self->columns.count; at++) {
         free(at->name);
         free(at->valid);
@@ -76,6 +75,10 @@ static void batch_release(batch *self) {
     }
     free(self->columns.items);
     free(self);
+}
+
+static void batch_release(batch *self) {
+    if (--self->users == 0) batch_free(self);
 }
 
 static void add_column(batch *self, const char *prefix, const char *name, cp_value_type type) {
@@ -148,7 +151,7 @@ static void put_folded(const cprof_profile *profile, column *to, size_t row, uin
         cp_bytes_printf(&text, "%s%s", i ? ";" : "",
                         cp_profile_string(profile, cp_frame_function(profile, frames[i])->name));
     to->texts.failed |= text.failed;
-    if (!text.failed) put_text(to, row, cp_bytes_view(&text), 0), cp_map_put(&to->views, stack, row + 1);
+    if (text.size && !text.failed) put_text(to, row, cp_bytes_view(&text), 0), cp_map_put(&to->views, stack, row + 1);
     cp_bytes_free(&text);
     free(frames);
 }
@@ -215,7 +218,7 @@ static void add_fields(batch *self, const cp_table *table, size_t position) {
         keys[key].column = (uint32_t)self->columns.count;
         if (keys[key].type) add_column(self, "fields.", cp_profile_string(profile, key), keys[key].type);
     }
-    for (size_t row = 0; !self->failed && row < self->rows; row++) {
+    for (size_t row = 0; !self->failed && self->columns.items && row < self->rows; row++) {
         cp_value value = fields_at(table, row, position);
         for (const cp_profile_field *field = value.fields.items; value.fields.count--; field++)
             put_converted(&self->columns.items[keys[field->key].column], row, cp_field_value(profile, field));
@@ -246,7 +249,7 @@ static void fill_row(batch *self, const cp_table *table, size_t row) {
     cp_value values[CP_MAX_COLUMNS];
     cp_table_row(table, row, values);
     column *to = self->columns.items;
-    for (size_t i = 0; i < table->column_count; i++) {
+    for (size_t i = 0; to && i < table->column_count; i++) {
         const cp_column *from = &table->columns[i];
         if (from->type == CP_VALUE_ROW)
             to = put_related(table->profile, to, row, from->target, values[i]);
@@ -361,6 +364,6 @@ PyObject *arrow_stream(const cp_table *table) {
     PyObject *capsule = stream ? PyCapsule_New(stream, CAPSULE_NAME, destroy_capsule) : PyErr_NoMemory();
     if (capsule) return capsule;
     free(stream);
-    batch_release(self);
+    batch_free(self);
     return NULL;
 }

@@ -3,10 +3,12 @@
 #include <pthread.h>
 
 // For the whole process, since the core's threads outlive the module.
-static atomic_bool allowed;
-static atomic_int under_way;
+static atomic_bool allowed, exiting;
+static atomic_int under_way, requests;
 
-bool callbacks_allowed(void) { return allowed; }
+bool request_may_begin(bool in_stop_callback) { return allowed && (!exiting || in_stop_callback); }
+void request_began(void) { requests++; }
+void request_ended(void) { requests--; }
 
 bool callback_enter(PyGILState_STATE *gil) {
     under_way++;
@@ -23,18 +25,25 @@ void callback_leave(PyGILState_STATE gil) {
     under_way--;
 }
 
-static void forget_callbacks(void) { under_way = 0; }
+static void forget_callbacks(void) { under_way = requests = 0; }
 
-// For atexit. Like the wait for a thread that is no daemon, this one ends early only on a signal.
-static PyObject *end_callbacks(PyObject *module UNUSED, PyObject *nothing UNUSED) {
-    allowed = false;
-    while (under_way > 0) {
+// Like the wait for a thread that is no daemon, this ends early only on a signal.
+static bool wait_for_zero(atomic_int *count) {
+    while (*count > 0) {
         PyThreadState *saved = PyEval_SaveThread();
         usleep(1000);
         PyEval_RestoreThread(saved);
-        if (PyErr_CheckSignals() < 0) return NULL;
+        if (PyErr_CheckSignals() < 0) return false;
     }
-    Py_RETURN_NONE;
+    return true;
+}
+
+// For atexit.
+static PyObject *end_callbacks(PyObject *module UNUSED, PyObject *nothing UNUSED) {
+    exiting = true;
+    bool answered = wait_for_zero(&requests);
+    allowed = false;
+    return answered && wait_for_zero(&under_way) ? Py_NewRef(Py_None) : NULL;
 }
 
 static PyObject *in_callback(PyObject *module UNUSED, PyObject *nothing UNUSED) {
@@ -49,6 +58,7 @@ static PyMethodDef functions[] = {
 
 int add_callbacks(PyObject *module, module_state *state UNUSED) {
     allowed = true;
+    exiting = false;
     pthread_atfork(NULL, NULL, forget_callbacks);
     return PyModule_AddFunctions(module, functions);
 }

@@ -5,4 +5,9 @@
 // Takes the GIL, unless the interpreter has begun to exit: then it is false, and no Python object may be touched.
 bool callback_enter(PyGILState_STATE *gil);
 void callback_leave(PyGILState_STATE gil);
-bool callbacks_allowed(void);
+
+// Exit waits for the requests that have begun, so that a save under way is completed. False once it does; a stop
+// callback may still ask, for it is the last chance to save.
+bool request_may_begin(bool in_stop_callback);
+void request_began(void);
+void request_ended(void);

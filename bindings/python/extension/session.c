@@ -1,4 +1,5 @@
 // The handle on a core session, on which cprof.Session is built, and what it needs to know of the process.
+#include "base/error.h"
 #include "extension/callbacks.h"
 #include "extension/profile.h"
 #include "extension/settings.h"
@@ -6,6 +7,7 @@
 typedef struct {
     PyObject ob_base;
     cprof_session *session;
+    Py_ssize_t number; // by which the package knows the session
 } handle_object;
 
 // ---- Blocking calls: they give up the GIL, and take it back now and then for signal handlers
@@ -158,6 +160,8 @@ static PyObject *handle_destroy_chunks(handle_object *self, PyObject *at_or_befo
 
 // ---- Calls that return at once, and later call done(result, error) on a thread of the session
 
+static _Thread_local bool in_stop_callback;
+
 typedef struct {
     handle_object *handle;
     PyObject *done;
@@ -165,10 +169,10 @@ typedef struct {
 } request;
 
 static request *request_new(handle_object *self, PyObject *done) {
-    if (!callbacks_allowed()) return PyErr_Format(state_of(self)->errors.state, "the interpreter is exiting"), NULL;
     request *made = malloc(sizeof *made);
     if (!made) return PyErr_NoMemory(), NULL;
     *made = (request){(handle_object *)Py_NewRef(self), Py_NewRef(done)};
+    request_began();
     return made;
 }
 
@@ -176,6 +180,7 @@ static void request_free(request *finished) {
     Py_DECREF(finished->done);
     Py_DECREF(finished->handle);
     free(finished);
+    request_ended();
 }
 
 // Takes the reference to `result`, which is NULL when an exception is set.
@@ -217,19 +222,23 @@ static PyObject *submitted(request *pending, cprof_status status) {
     Py_RETURN_NONE;
 }
 
+#define SUBMIT(pending, call)                                                                                          \
+    submitted(pending,                                                                                                 \
+              request_may_begin(in_stop_callback) ? (call) : cp_fail(CPROF_ERROR_STATE, "the interpreter is exiting"))
+
 static PyObject *handle_start_async(handle_object *self, PyObject *done) {
     request *pending = request_new(self, done);
-    return pending ? submitted(pending, cprof_session_start_async(self->session, on_done, pending)) : NULL;
+    return pending ? SUBMIT(pending, cprof_session_start_async(self->session, on_done, pending)) : NULL;
 }
 
 static PyObject *handle_stop_async(handle_object *self, PyObject *done) {
     request *pending = request_new(self, done);
-    return pending ? submitted(pending, cprof_session_stop_async(self->session, on_done, pending)) : NULL;
+    return pending ? SUBMIT(pending, cprof_session_stop_async(self->session, on_done, pending)) : NULL;
 }
 
 static PyObject *handle_profile_async(handle_object *self, PyObject *done) {
     request *pending = request_new(self, done);
-    return pending ? submitted(pending, cprof_session_profile_async(self->session, on_profile, pending)) : NULL;
+    return pending ? SUBMIT(pending, cprof_session_profile_async(self->session, on_profile, pending)) : NULL;
 }
 
 static PyObject *handle_flush_async(handle_object *self, PyObject *arguments) {
@@ -239,7 +248,7 @@ static PyObject *handle_flush_async(handle_object *self, PyObject *arguments) {
     request *pending = request_new(self, done);
     if (!pending) return NULL;
     pending->gives_bool = true;
-    return submitted(pending, cprof_session_flush_async(self->session, ms, on_done, pending));
+    return SUBMIT(pending, cprof_session_flush_async(self->session, ms, on_done, pending));
 }
 
 static PyObject *handle_save_async(handle_object *self, PyObject *arguments) {
@@ -252,7 +261,7 @@ static PyObject *handle_save_async(handle_object *self, PyObject *arguments) {
     request *pending = bytes ? request_new(self, done) : NULL;
     if (pending)
         result =
-            submitted(pending, cprof_session_save_async(self->session, PyBytes_AS_STRING(bytes), ns, on_done, pending));
+            SUBMIT(pending, cprof_session_save_async(self->session, PyBytes_AS_STRING(bytes), ns, on_done, pending));
     Py_XDECREF(bytes);
     return result;
 }
@@ -263,10 +272,17 @@ static PyObject *handle_save_async(handle_object *self, PyObject *arguments) {
 static void on_stop(cprof_session *session UNUSED, void *number) {
     PyGILState_STATE gil;
     if (!callback_enter(&gil)) return;
+    in_stop_callback = true;
     PyObject *result = call_package("cprof._session", "run_ended", Py_BuildValue("(n)", (Py_ssize_t)number));
+    in_stop_callback = false;
     if (!result) PyErr_WriteUnraisable(NULL);
     Py_XDECREF(result);
     callback_leave(gil);
+}
+
+// Before each start, since the callback needs a thread, which a fork does not copy.
+static PyObject *handle_watch_stops(handle_object *self, PyObject *nothing UNUSED) {
+    return none_or_raise(state_of(self), cprof_session_set_stop_callback(self->session, on_stop, (void *)self->number));
 }
 
 static PyObject *handle_new(PyTypeObject *type, PyObject *arguments, PyObject *keywords UNUSED) {
@@ -281,8 +297,8 @@ static PyObject *handle_new(PyTypeObject *type, PyObject *arguments, PyObject *k
     cprof_status status = cp_parse_choice("backend", name, "in_process|system", &backend);
     if (status == CPROF_OK) {
         self->session = cprof_session_create(backend);
-        status = self->session ? cprof_session_set_stop_callback(self->session, on_stop, (void *)number)
-                               : CPROF_ERROR_UNSUPPORTED;
+        self->number = number;
+        status = self->session ? CPROF_OK : CPROF_ERROR_MEMORY;
     }
     if (status == CPROF_OK) return (PyObject *)self;
     raise_status(state_of(self), status);
@@ -326,6 +342,7 @@ static PyObject *handle_state(handle_object *self, PyObject *nothing UNUSED) {
 static PyMethodDef methods[] = {
     {"configure", METHOD(handle_configure), METH_VARARGS | METH_KEYWORDS},
     {"setup", METHOD(handle_setup), METH_O},
+    {"watch_stops", METHOD(handle_watch_stops), METH_NOARGS},
     {"state", METHOD(handle_state), METH_NOARGS},
     {"start", METHOD(handle_start), METH_NOARGS},
     {"ensure_started", METHOD(handle_ensure_started), METH_NOARGS},
