@@ -61,7 +61,7 @@ class InstallCommand(install_scripts):
 
     def run(self) -> None:
         super().run()
-        built = Path(self.get_finalized_command("build").build_lib, "cprof/_prefix/bin/cprof")
+        built = Path(self.distribution.get_command_obj("build").build_lib, "cprof/_prefix/bin/cprof")
         os.makedirs(self.install_dir, exist_ok=True)
         self.outfiles.append(shutil.copy(built, self.install_dir))
 
