@@ -53,8 +53,9 @@ class Flame extends Surface {
     const callee = node ? this.calls.functionAt(node) : null;
     const faded = aboveZoom || (matching && !(callee && matching[callee.id]));
     const shape = [x, y, width > 2 ? width - 1 : width, FRAME_HEIGHT - 1, 3];
-    pen.globalAlpha = faded ? 0.25 : callee?.isScript && !callee.isOwn && !before ? 0.7 : 1;
-    this.fill(before ? "same" : (callee?.kind ?? "other"), ...shape);
+    pen.globalAlpha = faded ? 0.25 : 1;
+    const color = callee?.isScript && !callee.isOwn ? `${callee.kind}-library` : (callee?.kind ?? "other");
+    this.fill(before ? "same" : color, ...shape);
     if (before) {
       const now = summary.nodes.total[node];
       const shift = (now - before[node]) / Math.max(now, before[node]);

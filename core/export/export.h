@@ -1,5 +1,6 @@
 // Writing a profile in the format that a file's suffix names.
-// The settings are the filters, `weight`, `lines` and `by_thread`; for .txt, those of a report.
+// The settings are the filters, `weight`, `lines`, `by_thread` and `no_source`; for .txt, those of a report.
+// `source_text`, which may be repeated, gives the viewer code that is in no file: its file name, a newline, its text.
 #pragma once
 #include "base/values.h"
 #include "export/writer.h"

@@ -1,13 +1,14 @@
 // What the formats share: the filtered profile and its options, scratch memory, and a few ways to walk samples.
 #pragma once
 #include "base/error.h"
-#include "export/writer.h"
+#include "export/export.h"
 #include "profile/shown.h"
 #include "profile/view.h"
 
 typedef struct {
     const cprof_profile *profile;
     const cprof_profile *baseline; // or NULL
+    const cp_export_job *job;
     cp_weight weight;
     bool lines, by_thread, no_source;
     cp_writer *writer;

@@ -399,7 +399,8 @@ static void write_meta(cp_firefox *firefox) {
                  profile->title ? cp_profile_text(profile, profile->title) : cp_text_of("cprof"));
     cp_json_fixed(out, ",\"interval\":", (int64_t)cp_counting_interval(profile), 6);
     cp_json_fixed(out, ",\"startTime\":", (int64_t)profile->unix_start, 6);
-    cp_firefox_time(firefox, ",\"profilingStartTime\":0,\"profilingEndTime\":", profile->end);
+    // The consumer's range leaves out its own end.
+    cp_firefox_time(firefox, ",\"profilingStartTime\":0,\"profilingEndTime\":", profile->end + CP_MICROSECOND);
     cp_json_raw(out, ",\"processType\":0,\"stackwalk\":1,\"symbolicated\":true,\"importedFrom\":\"cprof\","
                      "\"sampleUnits\":{\"time\":\"ms\",\"eventDelay\":\"ms\",\"threadCPUDelta\":\"ns\"},");
     CP_JSON_COLUMN(firefox->writer, "categories", CP_FIREFOX_CATEGORIES + firefox->categories.count,

@@ -75,12 +75,13 @@ static void add_field(payload *to, cp_detail value) {
 }
 
 static const char *builtin_type(const cp_profile_marker *marker, bool stack_based) {
-    static const char *const names[3][3] = {
+    static const char *const names[4][3] = {
         {"Marker", "StackMarker", "TextMarker"},
         {"FlowMarker", "FlowStackMarker", "FlowTextMarker"},
         {"TerminatingFlowMarker", "TerminatingFlowStackMarker", "TerminatingFlowTextMarker"},
+        {"TwoFlowMarker", "TwoFlowStackMarker", "TwoFlowTextMarker"},
     };
-    return names[marker->end_flow != CP_NONE ? 2 : marker->flow != CP_NONE]
+    return names[(marker->flow != CP_NONE) + 2 * (marker->end_flow != CP_NONE)]
                 [marker->flags & CP_MARKER_HAS_TEXT ? 2 : stack_based];
 }
 

@@ -107,6 +107,25 @@ static size_t write_lines(cp_bytes *out, cp_text source, const wanted_line *want
     return size;
 }
 
+// Any profile may name any file, and pages get passed on, so only what is plainly a script is quoted.
+static bool is_script_file(const char *path, cp_text content) {
+    const char *suffix = strrchr(path, '.');
+    if (suffix && (!strcmp(suffix, ".py") || !strcmp(suffix, ".pyw") || !strcmp(suffix, ".lua"))) return true;
+    return content.size >= 2 && !memcmp(content.data, "#!", 2);
+}
+
+static bool find_source(const cp_viewer *viewer, cp_string file, cp_bytes *text) {
+    const cp_export_job *job = viewer->exporter->job;
+    cp_text path = cp_profile_text(viewer->profile, file);
+    for (const cp_setting *given = job->settings; job->count && given < job->settings + job->count; given++) {
+        if (!given->value || strcmp(given->name, "source_text") != 0) continue;
+        if (strcspn(given->value, "\n") != path.size || strncmp(given->value, path.data, path.size) != 0) continue;
+        cp_json_raw(text, given->value + path.size + (given->value[path.size] != 0));
+        return true;
+    }
+    return cp_read_source(viewer->profile, file, text) && is_script_file(path.data, cp_bytes_view(text));
+}
+
 static void write_sources(cp_viewer *viewer) {
     const cprof_profile *profile = viewer->profile;
     wanted_line *wanted;
@@ -123,7 +142,7 @@ static void write_sources(cp_viewer *viewer) {
     for (size_t first = 0, end = 0; first < count && size < MOST_SOURCE_TEXT; first = end) {
         while (end < count && wanted[end].file == wanted[first].file) end++;
         cp_bytes source = {0};
-        if (cp_read_source(profile, wanted[first].file, &source)) {
+        if (find_source(viewer, wanted[first].file, &source)) {
             cp_json_text(viewer->out, files++ ? ",[" : "[", cp_profile_text(profile, wanted[first].file));
             cp_json_raw(viewer->out, ",{");
             size += write_lines(viewer->out, cp_bytes_view(&source), wanted + first, wanted + end);
