@@ -270,7 +270,7 @@ def test_a_file_that_cannot_be_read_gets_one_line(path, content, cause):
     assert result.stderr.count("\n") == 1 and not result.stdout
 
 
-def random_recording(seed):
+def random_recording(seed, steps=30):
     pick = random.Random(seed)
     frames = [A, B, "f (x.lua:3)", "len!", "g [libx.so]", "+0x10 [libx.so]", "~eval [/py]", "[gc]"]
     file = Recording(window=pick.choice([None, 3.3]), unix_start=s.UNIX_START + pick.choice([0, 10**12 + 7]))
@@ -285,7 +285,7 @@ def random_recording(seed):
         threads = [process.thread(main=True), process.thread("other"), process.thread("tasks", flags=s.TASKS)]
         process.thread("parked").wait("lock.acquire!", 60)
         threads[0].page("outer", 1, 30, id=1).page("inner", 2, 9, id=2, page=1, fields={"n": 1}).mark("s", 0.5, 20)
-        for i in range(30):
+        for i in range(steps):
             thread, page, start = pick.choice(threads), pick.randrange(3), i + pick.random()
             thread.samples(stack(), 2, pick.randint(1, 3000) / 1000, 0.001, pick.randrange(3), pick.randrange(3), page)
             options = {"text": "t", "category": "c", "flow": pick.randint(1, 3), "end_flow": pick.randint(1, 3)}

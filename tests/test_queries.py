@@ -53,7 +53,7 @@ def test_the_default_report(app):
         "",
         "Waiting  in                   your line",
         " 450 ms  time.sleep           app.py:40",
-        " 300 ms  socket.recv          db.py:88",
+        " 300 ms  socket.recv          db.py:88 via readinto",
         " 200 ms  GIL, held by encode",
         "",
         "Slowest page: GET /items 840 ms (p50 12 ms, p99 840 ms, 3 times)",
@@ -74,6 +74,15 @@ def test_native_time_is_charged_to_the_entry_into_a_library(path):
         ("work", None),
         ("main", "app.py:30"),
     ]
+
+
+def test_idle_pools_come_last_and_nameless_helpers_count_for_their_library(path):
+    file, main = one_thread()
+    main.run(f"{COMPRESS};+0x10 [libz.so.1];+0x20 [libz.so.1]", 50).run(f"{COMPRESS};+0x30 [libc.so.6]", 5).wait(RECV, 20)
+    main.stream.thread("blas").run("spin [libblas.so]", 10).wait("server [libblas.so]", 65)
+    waiting = times(report(file.save(path))["waiting"], "time")
+    assert waiting == [("socket.recv", 20), ("[background, outside your code]", 65)]
+    assert own_ms(path, "-wcpu") == {"deflate": 50, "libc.so.6+0x30": 5, "spin": 10}
 
 
 def test_a_loss_comes_first(path):

@@ -3,20 +3,26 @@
 #include "profile/summary.h"
 #include "profile/text.h"
 
+enum { WIDEST_NAME = 48 };
+
 typedef struct {
     bool scripted; // some frame so far is a script's
-    bool owned;    // own_frame is the user's
     bool entered;  // the function is the entry to native library code
 } context;
 
 static void charge_frame(const cprof_profile *profile, uint32_t frame, cp_charge *charge, context *state) {
     uint32_t index = profile->frames.items[frame].function;
     const cp_profile_function *function = &profile->functions.items[index];
-    bool own = !(function->flags & CP_FUNCTION_LIBRARY), script = cp_is_script(function);
-    if (script ? own || !state->owned : own && !state->scripted) {
-        charge->own_frame = frame;
-        state->owned = own && script;
-    }
+    const char *file = cp_profile_string(profile, function->file);
+    bool script = cp_is_script(function), own = !(function->flags & CP_FUNCTION_LIBRARY);
+    // Generated and frozen code has no line to open, unless it is all there is, as with python -c.
+    bool fileless = (!strcmp(file, "<string>") || !strncmp(file, "<frozen ", 8)) && state->scripted &&
+                    cp_frame_function(profile, charge->own_frame)->file != function->file;
+    bool has_own_script = charge->owned && state->scripted;
+    if (script ? !fileless && (own || !has_own_script) : own && !state->scripted)
+        *charge = (cp_charge){charge->function, frame, CP_NONE, own};
+    else if (script && charge->via == CP_NONE)
+        charge->via = index;
     state->scripted |= script;
     if (function->kind != CP_FRAME_NATIVE || (own && !state->scripted)) {
         charge->function = index;
@@ -36,7 +42,7 @@ cp_charge *cp_charge_stacks(const cprof_profile *profile) {
     cp_charge *charges = calloc(profile->stacks.count, sizeof *charges);
     context *states = calloc(profile->stacks.count, sizeof *states);
     if (!charges || !states) return free(charges), free(states), NULL;
-    charges[0] = (cp_charge){CP_NONE, CP_NONE};
+    charges[0] = (cp_charge){CP_NONE, CP_NONE, CP_NONE};
     for (size_t i = 1; i < profile->stacks.count; i++) {
         const cp_profile_stack *stack = &profile->stacks.items[i];
         charges[i] = charges[stack->parent];
@@ -47,25 +53,32 @@ cp_charge *cp_charge_stacks(const cprof_profile *profile) {
     return charges;
 }
 
-void cp_add_place(cp_bytes *out, const cprof_profile *profile, uint32_t frame) {
-    if (frame == CP_NONE) return;
-    const cp_profile_function *function = cp_frame_function(profile, frame);
-    uint32_t line = profile->frames.items[frame].line;
-    cp_bytes_printf(out, "%s",
-                    cp_is_script(function) ? cp_short_path(cp_profile_string(profile, function->file))
-                                           : cp_profile_string(profile, function->name));
-    if (line) cp_bytes_printf(out, ":%u", line);
+void cp_add_place(cp_bytes *out, const cprof_profile *profile, cp_charge charge) {
+    if (charge.own_frame == CP_NONE) return;
+    const cp_profile_frame *frame = &profile->frames.items[charge.own_frame];
+    const cp_profile_function *function = &profile->functions.items[frame->function];
+    if (cp_is_script(function))
+        cp_bytes_printf(out, "%s", cp_short_path(cp_profile_string(profile, function->file)));
+    else if (frame->function != charge.function)
+        cp_bytes_printf(out, "%s", cp_profile_string(profile, function->name));
+    if (frame->line) cp_bytes_printf(out, ":%u", frame->line);
+    if (charge.via == CP_NONE || charge.via == charge.function) return;
+    const cp_profile_function *via = &profile->functions.items[charge.via];
+    cp_bytes_printf(out, " via %s",
+                    cp_is_import_machinery(profile, via) ? "import" : cp_profile_string(profile, via->name));
 }
 
-void cp_add_function(cp_bytes *out, const cprof_profile *profile, uint32_t index) {
-    const cp_profile_function *function = &profile->functions.items[index];
-    cp_bytes_printf(out, "%s", cp_profile_string(profile, function->name));
-    if (cp_is_script(function) && function->flags & CP_FUNCTION_LIBRARY && function->file)
-        cp_bytes_printf(out, " (%s)", cp_short_path(cp_profile_string(profile, function->file)));
-    const char *library = cp_base_name(cp_profile_string(profile, function->file));
-    if (function->kind == CP_FRAME_NATIVE && !(function->flags & CP_FUNCTION_SCRIPT_CALLED) && strstr(library, ".so") &&
-        !cp_is_unnamed(profile, function))
-        cp_bytes_printf(out, " [%.*s]", (int)strcspn(library, "."), library);
+void cp_add_function(cp_bytes *out, const cprof_profile *profile, cp_charge charge) {
+    const cp_profile_function *function = &profile->functions.items[charge.function];
+    const char *file = cp_short_path(cp_profile_string(profile, function->file));
+    cp_add_printable(out, cp_profile_text(profile, function->name), WIDEST_NAME);
+    if (cp_is_script(function)) {
+        if (*file && profile->frames.items[charge.own_frame].function != charge.function)
+            cp_bytes_printf(out, " (%s)", file);
+    } else if (!(function->flags & CP_FUNCTION_SCRIPT_CALLED) && strstr(file, ".so") &&
+               !cp_is_unnamed(profile, function)) {
+        cp_bytes_printf(out, " [%.*s]", (int)strcspn(file, ".-"), file);
+    }
 }
 
 // Counts the waiting threads in each slice of the process's time, and shares that among the holders in the slice.

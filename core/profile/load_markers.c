@@ -127,7 +127,7 @@ void cp_place_pages(cp_loader *loader) {
         if (!(marker->row.flags & CP_MARKER_PAGE) || !resolve(loader, marker, &row)) continue;
         uint64_t key = cp_builder_key(&loader->builder, marker->stream, marker->id);
         cp_page_key page = {key, row.start, (uint32_t)loader->page_keys.count};
-CP_ADD(&loader->builder, &loader->page_keys, page);
+        CP_ADD(&loader->builder, &loader->page_keys, page);
     }
     CP_SORT(&loader->page_keys, compare_page_keys);
     for (size_t i = loader->page_keys.count; i; i--)

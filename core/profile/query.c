@@ -16,6 +16,9 @@ static cprof_status query_top(const cp_question *question, cp_table *table) {
                       {"self_share", CP_VALUE_SHARE, .heading = "%"}, {"total", CP_VALUE_DURATION},
                       {"total_share", CP_VALUE_SHARE, .heading = "%"}, {"samples", CP_VALUE_INTEGER, .heading = ""});
     cp_name_group_columns(table, question->by);
+    if (question->by == CP_BY_THREAD || question->by == CP_BY_PROCESS) // there, the same as self
+        table->columns[cp_table_column(table, "total")].heading =
+            table->columns[cp_table_column(table, "total_share")].heading = "";
     int by_total = false;
     const char *sort = cp_question_setting(question, "sort");
     if (sort) CP_TRY(cp_parse_choice("sort", sort, "self|total", &by_total));

@@ -1,6 +1,7 @@
 #include "profile/rank.h"
 
 #include "base/error.h"
+#include "profile/shown.h"
 #include "profile/text.h"
 
 static const char *const key_names[] = {"function", "line", "file", "thread", "process", "marker", "page"};
@@ -87,10 +88,20 @@ static void add_own_time(cp_group *group, const cp_stack_sum *sum) {
     group->variance += sum->variance;
 }
 
+// Whether a frame's time is the own time of `owner`, its nearest caller that counts.
+static bool passes_time(const cprof_profile *profile, const cp_ranking *ranking, uint32_t frame, uint32_t owner) {
+    if (ranking->by == CP_BY_LINE) return !profile->frames.items[frame].line && profile->frames.items[owner].line;
+    // An exported function says more than the nameless helpers that it calls in a stripped library.
+    const cp_profile_function *function = cp_frame_function(profile, frame),
+                              *caller = cp_frame_function(profile, owner);
+    return ranking->by == CP_BY_FUNCTION && !ranking->every_function && function->file == caller->file &&
+           cp_is_unnamed(profile, function) && !cp_is_unnamed(profile, caller);
+}
+
 static void rank_stacks(const cp_view *view, cp_ranking *ranking) {
     const cprof_profile *profile = view->profile;
     cp_stack_sum *sums = cp_sum_stacks(view);
-    // By line, a frame with no line gives its time to the nearest caller that has one.
+
     uint32_t *owners = cp_zeroed(&ranking->failed, profile->stacks.count, sizeof *owners);
     uint32_t *groups = ranking->frame_groups = cp_zeroed(&ranking->failed, profile->frames.count, sizeof *groups);
     ranking->failed |= !sums;
@@ -99,8 +110,7 @@ static void rank_stacks(const cp_view *view, cp_ranking *ranking) {
     for (uint32_t at = 0; !ranking->failed && cp_next_stack(profile, sums, &at, &leaving);) {
         const cp_profile_stack *stack = &profile->stacks.items[at];
         const cp_profile_stack *owner = &profile->stacks.items[owners[stack->parent]];
-        bool passes = ranking->by == CP_BY_LINE && !profile->frames.items[stack->frame].line && owner->depth &&
-                      profile->frames.items[owner->frame].line;
+        bool passes = owner->depth && passes_time(profile, ranking, stack->frame, owner->frame);
         owners[at] = passes ? owners[stack->parent] : at;
         uint32_t frame = passes ? owner->frame : stack->frame;
         if (groups[frame] == CP_NONE && (groups[frame] = group_of_frame(profile, ranking, frame)) == CP_NONE) break;

@@ -39,7 +39,8 @@ typedef struct {
 
 typedef struct {
     cp_rank_key by;
-    bool loosely; // group what is the same across runs: no folders, first lines or ids
+    bool loosely;        // group what is the same across runs: no folders, first lines or ids
+    bool every_function; // also the nameless ones that a named one in their library called
     CP_ARRAY(cp_group) groups;
     cp_map keys;
     uint32_t *frame_groups; // when by function, line or file; CP_NONE for a frame with no line
@@ -47,7 +48,7 @@ typedef struct {
     bool failed;
 } cp_ranking;
 
-// Fills a ranking that has only `by` and `loosely` set. It points into the view's profile. Free it even on failure.
+// Fills a ranking that has only its first three fields set. It points into the view's profile. Free it even on failure.
 cprof_status cp_rank(const cp_view *view, cp_ranking *ranking);
 // The largest first. This invalidates `keys` and `frame_groups`.
 void cp_ranking_sort(cp_ranking *ranking, bool by_total);
@@ -57,6 +58,8 @@ void cp_ranking_free(cp_ranking *ranking);
 uint32_t cp_ranking_group(cp_ranking *ranking, cp_group group);
 cp_group cp_function_group(const cprof_profile *profile, const cp_profile_function *function);
 void cp_rank_spans(const cp_view *view, cp_ranking *ranking);
+// An index in profile->samples; past the thread's last if there is none.
+size_t cp_first_sample_after(const cprof_profile *profile, const cp_profile_thread *thread, uint64_t time);
 
 // A table's first columns for groups, and their values.
 #define CP_GROUP_COLUMNS                                                                                               \

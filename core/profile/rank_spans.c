@@ -14,11 +14,8 @@ typedef struct {
     } * threads;
 } sweep;
 
-// The weight up to `time`, counted from an origin that cancels in a difference.
-static uint64_t weight_until(const sweep *state, uint32_t thread_index, uint64_t time) {
-    const cprof_profile *profile = state->view->profile;
-    const cp_profile_thread *thread = &profile->threads.items[thread_index];
-    size_t low = thread->first_sample, end = low + thread->sample_count, high = end;
+size_t cp_first_sample_after(const cprof_profile *profile, const cp_profile_thread *thread, uint64_t time) {
+    size_t low = thread->first_sample, high = low + thread->sample_count;
     while (low < high) {
         size_t middle = (low + high) / 2;
         if (profile->samples.items[middle].time <= time)
@@ -26,6 +23,14 @@ static uint64_t weight_until(const sweep *state, uint32_t thread_index, uint64_t
         else
             high = middle;
     }
+    return low;
+}
+
+// The weight up to `time`, counted from an origin that cancels in a difference.
+static uint64_t weight_until(const sweep *state, uint32_t thread_index, uint64_t time) {
+    const cprof_profile *profile = state->view->profile;
+    const cp_profile_thread *thread = &profile->threads.items[thread_index];
+    size_t low = cp_first_sample_after(profile, thread, time), end = thread->first_sample + thread->sample_count;
     if (low == end) return state->before[end];
     const cp_profile_sample *sample = &profile->samples.items[low];
     uint64_t start = cp_sample_start(thread, sample);

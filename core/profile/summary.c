@@ -7,7 +7,7 @@
 
 enum { OTHER_ROWS = 5, HOT_PATH_STEPS = 7 };
 // Waits that are no function's, in place of one.
-static const uint32_t gil_wait = CP_NONE, no_cpu_wait = CP_NONE - 1;
+static const uint32_t gil_wait = CP_NONE, no_cpu_wait = CP_NONE - 1, background_wait = CP_NONE - 2;
 
 // Time by function and the user's line.
 typedef struct {
@@ -19,23 +19,33 @@ typedef struct {
 typedef struct {
     CP_ARRAY(entry) entries;
     cp_map keys;
+    uint64_t last_key;
+    uint32_t last; // the entry for last_key
     bool failed;
 } tally;
 
+static cp_charge charge_to(uint32_t function) { return (cp_charge){function, CP_NONE, CP_NONE}; }
+
 static void add_time(tally *sums, cp_charge charge, uint64_t time, uint32_t thread) {
     uint64_t key = (uint64_t)charge.function << 32 | charge.own_frame;
-    uint32_t index = cp_number_for(&sums->failed, &sums->keys, key, sums->entries.count);
+    if (!sums->entries.count || key != sums->last_key)
+        sums->last = cp_number_for(&sums->failed, &sums->keys, key, sums->entries.count);
+    sums->last_key = key;
+    uint32_t index = sums->last;
     if (index == sums->entries.count) CP_ADD(sums, &sums->entries, (entry){charge, .last_thread = CP_NONE});
     if (sums->failed) return;
     entry *row = &sums->entries.items[index];
     row->time += time;
-    row->longest = CP_MAX(row->longest, time);
+    if (time > row->longest) row->longest = time, row->charge = charge;
     row->count += thread == CP_NONE || thread != row->last_thread;
     row->last_thread = thread;
 }
 
 static int longest_first(const void *left, const void *right) {
     const entry *a = left, *b = right;
+    // Idle pools wait the longest, and matter the least.
+    int background = (a->charge.function == background_wait) - (b->charge.function == background_wait);
+    if (background) return background;
     if (a->time != b->time) return cp_compare(b->time, a->time);
     int order = cp_compare(a->charge.function, b->charge.function);
     return order ? order : cp_compare(a->charge.own_frame, b->charge.own_frame);
@@ -57,13 +67,15 @@ static cp_value text_of(cp_table *table, const cp_bytes *text) {
 static void add_top_row(const cprof_profile *profile, const entry *row, const tally *lines, const cp_group *group,
                         uint64_t total, cp_table *table) {
     cp_bytes name = {0}, place = {0};
-    cp_add_function(&name, profile, row->charge.function);
-    if (group->nested > group->total / 4) cp_bytes_printf(&name, " (recursive)");
     const entry *line = lines->entries.items;
     while (line->charge.function != row->charge.function) line++;
+    cp_add_function(&name, profile, line->charge);
+    if (group->nested > group->total / 4 &&
+        !(profile->functions.items[row->charge.function].flags & CP_FUNCTION_SCRIPT_CALLED))
+        cp_bytes_printf(&name, " (recursive)");
     uint32_t frame = line->charge.own_frame;
     bool itself = frame != CP_NONE && profile->frames.items[frame].function == row->charge.function;
-    if (!itself || profile->frames.items[frame].line) cp_add_place(&place, profile, frame);
+    cp_add_place(&place, profile, line->charge);
     if (place.size && !itself && line->time < row->time / 4 * 3)
         cp_bytes_printf(&place, " (%s of it)", cp_share_label((double)line->time / (double)row->time).text);
     CP_TABLE_ADD(table, cp_duration(row->time), cp_share(row->time, total), cp_share(group->total, total),
@@ -80,7 +92,7 @@ static cprof_status rank_top(const cp_question *question, const cp_charge *charg
         CP_TABLE("top", {"self", CP_VALUE_DURATION, .heading = headings[question->view.weight]},
                  {"self_share", CP_VALUE_SHARE, .heading = "self"}, {"total_share", CP_VALUE_SHARE, .heading = "total"},
                  {"name", CP_VALUE_TEXT, .heading = "function"}, {"your_line", CP_VALUE_TEXT, .heading = "your line"});
-    cp_ranking ranking = {CP_BY_FUNCTION};
+    cp_ranking ranking = {CP_BY_FUNCTION, .every_function = true};
     cprof_status status = cp_rank(&question->view, &ranking);
     uint64_t *weights = cp_view_stack_weights(&question->view);
     uint32_t *groups = cp_zeroed(&table->failed, profile->functions.count, sizeof *groups);
@@ -95,7 +107,7 @@ static cprof_status rank_top(const cp_question *question, const cp_charge *charg
             importing[stack->parent] || cp_is_import_machinery(profile, cp_frame_function(profile, stack->frame));
         if (!weights[i]) continue;
         if (importing[i]) summary->import_time += weights[i];
-        add_time(&functions, (cp_charge){charges[i].function, CP_NONE}, weights[i], CP_NONE);
+        add_time(&functions, charge_to(charges[i].function), weights[i], CP_NONE);
         add_time(&lines, charges[i], weights[i], CP_NONE);
     }
     summary->total = ranking.total;
@@ -118,34 +130,41 @@ static cprof_status rank_top(const cp_question *question, const cp_charge *charg
 
 // ---- The hot path
 
-// The way down through the heaviest calls. Of a run of library frames only the first is a step, and the very last.
+enum { MOST_STEPS = 64 };
+
+// The way down through the heaviest calls, each function once. Of native code under a script or in a library, only
+// the entry is a step. With `brief`, a run of library frames gives only its first, and the path's very last.
+static size_t walk_hot_path(const cprof_profile *profile, const cp_call_node *nodes, bool brief, uint32_t *steps) {
+    size_t count = 0;
+    bool in_library = false, in_native = false, scripted = false, provisional = false;
+    for (const cp_call_node *node = nodes; node->child && count < MOST_STEPS;) {
+        uint64_t own_time = node->self;
+        node = &nodes[node->child];
+        if (node->total < own_time || node->total < nodes->total / 20) break;
+        const cp_profile_function *function = &profile->functions.items[node->function];
+        bool library = function->flags & CP_FUNCTION_LIBRARY, native = function->kind == CP_FRAME_NATIVE;
+        bool skipped = cp_is_import_machinery(profile, function) ||
+                       (native && in_native && !(function->flags & CP_FUNCTION_SCRIPT_CALLED) &&
+                        (scripted || (library && in_library)));
+        scripted |= cp_is_script(function);
+        in_native = native;
+        for (size_t i = 0; i < count; i++) skipped |= steps[i] == node->function;
+        if (skipped) continue;
+        count -= provisional;
+        provisional = brief && library && (in_library || !count || (native && scripted));
+        in_library = library && !(native && scripted && !in_library);
+        steps[count++] = node->function;
+    }
+    return count;
+}
+
 static cprof_status find_hot_path(const cp_view *view, cp_bytes *path) {
     const cprof_profile *profile = view->profile;
     cp_call_tree tree;
     cprof_status status = cp_build_call_tree(view, false, &tree);
-    uint32_t steps[64];
-    size_t count = 0;
-    bool in_library = false, scripted = false, provisional = false;
-    for (uint32_t at = status == CPROF_OK ? tree.items->child : 0; at && count < CP_COUNT(steps);
-         at = tree.items[at].child) {
-        const cp_call_node *node = &tree.items[at];
-        const cp_profile_function *function = &profile->functions.items[node->function];
-        if (node->total < tree.items[node->parent].self || node->total < tree.items->total / 20) break;
-        bool library = function->flags & CP_FUNCTION_LIBRARY, repeated = false;
-        bool entry_to_native =
-            function->kind == CP_FRAME_NATIVE &&
-            (function->flags & CP_FUNCTION_SCRIPT_CALLED || !count ||
-             profile->functions.items[steps[count - 1]].kind != CP_FRAME_NATIVE || (!scripted && !in_library));
-        scripted |= cp_is_script(function);
-        for (size_t i = 0; i < count; i++) repeated |= steps[i] == node->function;
-        if (repeated || cp_is_import_machinery(profile, function) ||
-            (function->kind == CP_FRAME_NATIVE && !entry_to_native && (scripted || library)))
-            continue;
-        if (provisional) count--;
-        provisional = library && (in_library || !count);
-        in_library = library;
-        steps[count++] = node->function;
-    }
+    uint32_t steps[MOST_STEPS];
+    size_t count = status == CPROF_OK ? walk_hot_path(profile, tree.items, true, steps) : 0;
+    if (count == 1) count = walk_hot_path(profile, tree.items, false, steps);
     for (size_t i = 0; count > 1 && i < count; i++) {
         if (i == 2 && count > HOT_PATH_STEPS) cp_bytes_printf(path, " > ..."), i = count - (HOT_PATH_STEPS - 3);
         const cp_profile_function *function = &profile->functions.items[steps[i]];
@@ -198,10 +217,12 @@ static void list_waits(const cp_question *question, const cp_charge *charges, ta
             add_gil_holders(profile, charges, &name);
         else if (row->charge.function == no_cpu_wait)
             cp_bytes_printf(&name, "[no CPU free, or waits between samples]");
+        else if (row->charge.function == background_wait)
+            cp_bytes_printf(&name, "[background, outside your code]");
         else
-            cp_add_function(&name, profile, row->charge.function);
+            cp_add_function(&name, profile, row->charge);
         if (row->count > 1 && !tasks) cp_bytes_printf(&name, ", %s threads", cp_count_label(row->count).text);
-        cp_add_place(&place, profile, row->charge.own_frame);
+        cp_add_place(&place, profile, row->charge);
         CP_TABLE_ADD(table, cp_duration(row->time), cp_value_if(!tasks, cp_integer(row->count)), text_of(table, &name),
                      text_of(table, &place));
         cp_bytes_free(&name);
@@ -216,13 +237,15 @@ static cp_charge charge_task(const cprof_profile *profile, const cp_charge *char
     for (const cp_profile_stack *at = &profile->stacks.items[stack]; at->depth && at->frame != charge.own_frame;
          at = &profile->stacks.items[at->parent])
         charge.function = profile->frames.items[at->frame].function;
+    charge.via = CP_NONE;
     return charge;
 }
 
 static void rank_waits(const cp_question *question, const cp_charge *charges, cp_summary *summary) {
     const cprof_profile *profile = question->view.profile;
     tally waits = {0}, awaits = {0};
-    bool any_task = false;
+    bool any_task = false, any_owned = false;
+    for (size_t i = 0; i < profile->stacks.count; i++) any_owned |= charges[i].owned;
     for (size_t i = 0; i < profile->threads.count; i++)
         any_task |= profile->threads.items[i].flags & CP_THREAD_TASK && profile->threads.items[i].sample_count;
     CP_EACH_SHOWN_SAMPLE(profile, sample) {
@@ -233,14 +256,30 @@ static void rank_waits(const cp_question *question, const cp_charge *charges, cp
         if (flags & CP_THREAD_TASK)
             add_time(&awaits, charge_task(profile, charges, sample->stack), time, sample->thread);
         else if (sample->gil == CP_GIL_WAITING || sample->state == CP_STATE_RUNNING)
-            add_time(&waits, (cp_charge){sample->gil == CP_GIL_WAITING ? gil_wait : no_cpu_wait, CP_NONE}, time,
-                     sample->thread);
+            add_time(&waits, charge_to(sample->gil == CP_GIL_WAITING ? gil_wait : no_cpu_wait), time, sample->thread);
+        else if (any_owned && !charge.owned && !(flags & CP_THREAD_MAIN))
+            add_time(&waits, charge_to(background_wait), time, sample->thread);
         else if (!any_task || strcmp(cp_profile_string(profile, profile->functions.items[charge.function].name),
                                      "[idle event loop]") != 0)
             add_time(&waits, charge, time, sample->thread);
     }
     list_waits(question, charges, &waits, false, &summary->tables[CP_SUMMARY_WAITING]);
     list_waits(question, charges, &awaits, true, &summary->tables[CP_SUMMARY_AWAITING]);
+}
+
+// What took most of the time in a span, by its samples; failing those, by its own stack.
+static cp_charge charge_span(const cprof_profile *profile, const cp_charge *charges, const cp_profile_marker *span,
+                             cp_table *table) {
+    const cp_profile_thread *thread = &profile->threads.items[span->thread];
+    tally inside = {0};
+    for (size_t i = cp_first_sample_after(profile, thread, span->start);
+         i < thread->first_sample + thread->sample_count && profile->samples.items[i].time <= span->end; i++)
+        add_time(&inside, charges[profile->samples.items[i].stack], profile->samples.items[i].wall, CP_NONE);
+    CP_SORT(&inside.entries, longest_first);
+    bool telling = inside.entries.count && (!span->stack || inside.entries.items->time > (span->end - span->start) / 4);
+    cp_charge charge = telling ? inside.entries.items->charge : charges[span->stack];
+    free_tally(&inside, table);
+    return charge;
 }
 
 static void rank_blocked_loops(const cprof_profile *profile, const cp_charge *charges, cp_table *table) {
@@ -251,19 +290,20 @@ static void rank_blocked_loops(const cprof_profile *profile, const cp_charge *ch
     tally blocks = {0};
     for (size_t i = 0; i < profile->markers.count; i++) {
         const cp_profile_marker *marker = &profile->markers.items[i];
-        if (marker->stack && !strcmp(cp_profile_string(profile, marker->name), "blocked event loop"))
-            add_time(&blocks, charges[marker->stack], marker->end - marker->start, CP_NONE);
+        if (strcmp(cp_profile_string(profile, marker->name), "blocked event loop") != 0) continue;
+        cp_charge charge = charge_span(profile, charges, marker, table);
+        if (charge.function != CP_NONE) add_time(&blocks, charge, marker->end - marker->start, CP_NONE);
     }
     CP_SORT(&blocks.entries, longest_first);
     for (size_t i = 0; i < CP_MIN(blocks.entries.count, 3); i++) {
         const entry *row = &blocks.entries.items[i];
         cp_bytes name = {0}, place = {0};
-        cp_add_function(&name, profile, row->charge.function);
+        cp_add_function(&name, profile, row->charge);
         uint32_t frame = row->charge.own_frame,
                  caller = frame == CP_NONE ? CP_NONE : profile->frames.items[frame].function;
         if (caller != CP_NONE && caller != row->charge.function)
             cp_bytes_printf(&name, ", from %s", cp_profile_string(profile, profile->functions.items[caller].name));
-        cp_add_place(&place, profile, frame);
+        cp_add_place(&place, profile, row->charge);
         CP_TABLE_ADD(table, cp_duration(row->time), cp_duration(row->longest), cp_integer(row->count),
                      text_of(table, &name), text_of(table, &place));
         cp_bytes_free(&name);

@@ -6,13 +6,15 @@
 typedef struct {
     uint32_t function;  // for native time, the C function that the script called
     uint32_t own_frame; // the nearest of the user's own code, or failing that of any script; CP_NONE without one
+    uint32_t via;       // the library's script function that own_frame called, or CP_NONE
+    bool owned;         // own_frame is the user's
 } cp_charge;
 // For each of profile->stacks. The caller frees it. NULL without memory.
 cp_charge *cp_charge_stacks(const cprof_profile *profile);
-// "app.py:20", or for native code the function's name. Nothing for CP_NONE.
-void cp_add_place(cp_bytes *out, const cprof_profile *profile, uint32_t frame);
+// "app.py:20 via dumps", or for native code the function's name. Nothing without an own_frame.
+void cp_add_place(cp_bytes *out, const cprof_profile *profile, cp_charge charge);
 // With the file or library of one that is not the user's own.
-void cp_add_function(cp_bytes *out, const cprof_profile *profile, uint32_t function);
+void cp_add_function(cp_bytes *out, const cprof_profile *profile, cp_charge charge);
 // Adds to `blame`, for each function, the GIL waits that passed while it held the GIL. False without memory.
 bool cp_blame_gil_waits(const cprof_profile *profile, const cp_charge *charges, double *blame);
 

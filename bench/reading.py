@@ -1,0 +1,89 @@
+"""Times loading, ranking and each export on 1 and 10 million samples, with peak memory. Arguments: other sizes."""
+
+import os
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
+import synthetic
+from support import CPROF
+
+THREADS = 16
+CHUNK_SAMPLES = 100_000
+STACKS = 2000
+REPORTS = {
+    "load": ["--list=processes"],
+    "load and top": ["--by=function"],
+    "default report": [],
+    "filter and top": ["--by=function", "--from=1ms"],
+}
+SUFFIXES = ".cprof .folded .json .json.gz .pftrace .pprof .speedscope.json .trace.json .pstats .svg .html".split()
+
+
+def build(path: Path, samples: int) -> None:
+    """Busy threads, interleaved and jittered as a recorder writes them. Each chunk defines its stacks again."""
+    pick = random.Random(1)
+    file = synthetic.Recording()
+    process = file.process()
+    for number in range(THREADS):
+        process.thread(f"worker {number}", main=number == 0)
+    stacks = ["main (app.py:1)"]
+    while len(stacks) < STACKS:
+        function = pick.randrange(400)
+        stacks.append(f"{pick.choice(stacks[len(stacks) // 2 :])};f{function} (m{function % 20}.py:{pick.randint(1, 9)})")
+    file.end_segment()
+    process.new_chunk()
+    numbers = [process.stack(stack) for stack in stacks]
+    definitions = file.records
+
+    rows, now, current = [], 0, numbers[:THREADS]
+    for _ in range(CHUNK_SAMPLES // THREADS):
+        wall = pick.randint(900, 1100)
+        now += wall
+        for thread in range(THREADS):
+            current[thread] = pick.choice(numbers) if pick.random() < 0.3 else current[thread]
+            rows.append((now, wall, wall - pick.randrange(8), thread + 1, current[thread], 0, 0, 0))
+    # Rows are relative to the one before, so chunks differ only in their first.
+    rest = synthetic.sample_rows(rows)[len(synthetic.sample_rows(rows[:1])) :]
+    for chunk in range(samples // CHUNK_SAMPLES):
+        first = (rows[0][0] + synthetic.START // 1000 + chunk * now, *rows[0][1:])
+        file.records = bytearray(definitions)
+        file.add(synthetic.SAMPLES, synthetic.sample_rows([first]) + rest)
+        file.end_segment()
+        file.end += now / 1000
+    file.save(path)
+
+
+def measure(*arguments: object) -> tuple[float, float]:
+    """Seconds, and peak memory in MB, of one command."""
+    start = time.perf_counter()
+    # GNU time starts the command from a small process; a child of this one would inherit its peak.
+    result = subprocess.run(
+        ["/usr/bin/time", "-f%M", CPROF, *map(str, arguments)], capture_output=True, text=True, check=True
+    )
+    return time.perf_counter() - start, int(result.stderr.split()[-1]) / 1024
+
+
+def main() -> None:
+    print(f"{'samples':>10}  {'whole command':<18} {'seconds':>8} {'M samples/s':>12} {'peak MB':>8} {'output MB':>10}")
+    for samples in [int(word) for word in sys.argv[1:]] or [1_000_000, 10_000_000]:
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "input.cprof")
+            build(path, samples)
+            for name in [*REPORTS, *SUFFIXES]:
+                output = Path(folder, f"output{name}")
+                if name in REPORTS:
+                    seconds, peak = min(measure("report", path, *REPORTS[name]) for _ in range(3))
+                else:
+                    seconds, peak = measure("convert", path, output)
+                size = f"{os.path.getsize(output) / 1e6:.1f}" if output.exists() else ""
+                output.unlink(missing_ok=True)
+                print(f"{samples:>10,}  {name:<18} {seconds:>8.2f} {samples / seconds / 1e6:>12.1f} {peak:>8.0f} {size:>10}")
+
+
+if __name__ == "__main__":
+    main()
