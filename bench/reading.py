@@ -21,7 +21,19 @@ REPORTS = {
     "default report": [],
     "filter and top": ["--by=function", "--from=1ms"],
 }
-SUFFIXES = ".cprof .folded .json .json.gz .pftrace .pprof .speedscope.json .trace.json .pstats .svg .html".split()
+SUFFIXES = [
+    ".cprof",
+    ".folded",
+    ".json",
+    ".json.gz",
+    ".pftrace",
+    ".pprof",
+    ".speedscope.json",
+    ".trace.json",
+    ".pstats",
+    ".svg",
+    ".html",
+]
 
 
 def build(path: Path, samples: int) -> None:
@@ -34,7 +46,9 @@ def build(path: Path, samples: int) -> None:
     stacks = ["main (app.py:1)"]
     while len(stacks) < STACKS:
         function = pick.randrange(400)
-        stacks.append(f"{pick.choice(stacks[len(stacks) // 2 :])};f{function} (m{function % 20}.py:{pick.randint(1, 9)})")
+        stacks.append(
+            f"{pick.choice(stacks[len(stacks) // 2 :])};f{function} (m{function % 20}.py:{pick.randint(1, 9)})"
+        )
     file.end_segment()
     process.new_chunk()
     numbers = [process.stack(stack) for stack in stacks]
@@ -82,7 +96,9 @@ def main() -> None:
                     seconds, peak = measure("convert", path, output)
                 size = f"{os.path.getsize(output) / 1e6:.1f}" if output.exists() else ""
                 output.unlink(missing_ok=True)
-                print(f"{samples:>10,}  {name:<18} {seconds:>8.2f} {samples / seconds / 1e6:>12.1f} {peak:>8.0f} {size:>10}")
+                print(
+                    f"{samples:>10,}  {name:<18} {seconds:>8.2f} {samples / seconds / 1e6:>12.1f} {peak:>8.0f} {size:>10}"
+                )
 
 
 if __name__ == "__main__":

@@ -196,7 +196,9 @@ class Thread:
         stack, rows = self.stream.stack(stack), []
         for _ in range(count):
             self.now += wall if step is None else step
-            rows.append((at(self.now) // 1000, round(wall * 1000), round(cpu * 1000), self.number, stack, page, state, gil))
+            rows.append(
+                (at(self.now) // 1000, round(wall * 1000), round(cpu * 1000), self.number, stack, page, state, gil)
+            )
         self.stream.file.end = max(self.stream.file.end, self.now)
         self.stream.add(SAMPLES, sample_rows(rows))
         return self

@@ -40,7 +40,11 @@ def test_native_names(path):
 @pytest.mark.parametrize(
     "recorded, options, shown",
     [
-        ("+0x10 [/a];__libc_start_main [libc.so.6];+0x27 [libc.so.6];main [/a];+0x99 [libc.so.6]", [], "main libc.so.6+0x99"),
+        (
+            "+0x10 [/a];__libc_start_main [libc.so.6];+0x27 [libc.so.6];main [/a];+0x99 [libc.so.6]",
+            [],
+            "main libc.so.6+0x99",
+        ),
         ("clone3 [libc.so.6];start_thread [libc.so.6];work [/a];clone [libc.so.6]", [], "work clone"),
         (f"_start [/py];~Py_Main [/py];{A};~call [/py];len!;~builtin_len [/py]", [], "a len"),
         (f"{A};~cp_mark [libcprof.so.0];clock_gettime [libc.so.6]", [], "a"),
@@ -50,7 +54,11 @@ def test_native_names(path):
         ("work [/a]", ["--hide-native"], "[native]"),
         ("_start [/py];~Py_Main [/py]", [], "[interpreter]"),
         ("", [], "[no stack]"),
-        (f"{A};x (/site-packages/x.py:1);y (/site-packages/x.py:2);{B};sum!;z [libz.so]", ["--fold=libraries"], "a x b sum"),
+        (
+            f"{A};x (/site-packages/x.py:1);y (/site-packages/x.py:2);{B};sum!;z [libz.so]",
+            ["--fold=libraries"],
+            "a x b sum",
+        ),
         (f"{A};load (<frozen importlib._bootstrap>:1);exec!;<module> (m.py:1);{B}", ["--fold=imports"], "a <module>"),
         (f"{B};{A};{B};{A}", ["--root=a"], "b a"),
     ],
@@ -152,7 +160,7 @@ def test_pages_come_in_pieces_and_can_be_cleared(path):
     file, main = one_thread()
     main.run(A, 2, page=1).run(A, 3, page=2).wait(B, 5).run(A, 4, page=2)
     main.page("cleared", 0, 2, id=1).page("paused", 2, 5, 2, s.CUT).page("paused", 10, 14, 2, s.CUT)
-    main.stream.add(s.SWITCH, at(1), s.CLEAR_PAGES)
+    file.process(2).add(s.SWITCH, at(1), s.CLEAR_PAGES)
     assert [sample["page"] for sample in listed(file.save(path), "samples")] == [None] * 2 + [0] * 3 + [None] + [1] * 4
 
 
@@ -291,7 +299,9 @@ def random_recording(seed, steps=30):
             options = {"text": "t", "category": "c", "flow": pick.randint(1, 3), "end_flow": pick.randint(1, 3)}
             options |= {"stack": stack(), "type": 1, "fields": {"n": i, "x": 0.1, "b": False, "t": "é"}, "error": "E"}
             options = dict(pick.sample(sorted(options.items()), 3))
-            pick.choice(threads[:2]).mark(pick.choice("st"), start, pick.choice([None, start + 4]), page=page, **options)
+            pick.choice(threads[:2]).mark(
+                pick.choice("st"), start, pick.choice([None, start + 4]), page=page, **options
+            )
             threads[0].mark(pick.choice("xy"), start, value=pick.random())
         process.exit(70, pick.randrange(3), 9)
     file.add(s.LOSS, pick.randrange(6), 20)

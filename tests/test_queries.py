@@ -78,7 +78,9 @@ def test_native_time_is_charged_to_the_entry_into_a_library(path):
 
 def test_idle_pools_come_last_and_nameless_helpers_count_for_their_library(path):
     file, main = one_thread()
-    main.run(f"{COMPRESS};+0x10 [libz.so.1];+0x20 [libz.so.1]", 50).run(f"{COMPRESS};+0x30 [libc.so.6]", 5).wait(RECV, 20)
+    main.run(f"{COMPRESS};+0x10 [libz.so.1];+0x20 [libz.so.1]", 50).run(f"{COMPRESS};+0x30 [libc.so.6]", 5).wait(
+        RECV, 20
+    )
     main.stream.thread("blas").run("spin [libblas.so]", 10).wait("server [libblas.so]", 65)
     waiting = times(report(file.save(path))["waiting"], "time")
     assert waiting == [("socket.recv", 20), ("[background, outside your code]", 65)]
@@ -99,7 +101,9 @@ def test_tasks_are_not_wall_time_and_a_blocked_loop_is_named(path):
     main.wait(f"{MAIN};[idle event loop]", 900).wait(f"{MAIN};slow (app.py:9);time.sleep!", 100)
     main.mark("blocked event loop", 900, 1000, stack=f"{MAIN};slow (app.py:9);time.sleep!")
     tasks = main.stream.thread("client", flags=s.TASKS)
-    awaiting = "client (app.py:5);read (/lib/python3.11/asyncio/streams.py:1);_wait (/lib/python3.11/asyncio/streams.py:2)"
+    awaiting = (
+        "client (app.py:5);read (/lib/python3.11/asyncio/streams.py:1);_wait (/lib/python3.11/asyncio/streams.py:2)"
+    )
     tasks.samples(awaiting, 2, 5_000_000, 0, s.WAITING, step=500)
     found = report(file.save(path))
     assert (found["stats"]["wall"], found["stats"]["duration"]) == (1000 * MS, 1000 * MS)
@@ -121,8 +125,12 @@ def test_no_control_character_reaches_the_terminal(path):
     file.add(s.PROBLEM, 0, 0, evil)
     file.add(s.PROBLEM, 0, 1, evil + "!")
     file.save(path)
-    commands = [["report", path, f"--by={by}"] for by in "function line file thread process marker page".split()]
-    commands += [["report", path, option] for option in "-n9 --tree --spans --flows --list=markers --source=*".split()]
+    commands = [
+        ["report", path, f"--by={by}"] for by in ["function", "line", "file", "thread", "process", "marker", "page"]
+    ]
+    commands += [
+        ["report", path, option] for option in ["-n9", "--tree", "--spans", "--flows", "--list=markers", "--source=*"]
+    ]
     commands += [["report", path, "--json"], ["diff", path, path], ["report", path, "--within=missing"]]
     for command in commands:
         result = run(CPROF, *command, status=None)

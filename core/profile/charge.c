@@ -73,7 +73,7 @@ void cp_add_function(cp_bytes *out, const cprof_profile *profile, cp_charge char
     const char *file = cp_short_path(cp_profile_string(profile, function->file));
     cp_add_printable(out, cp_profile_text(profile, function->name), WIDEST_NAME);
     if (cp_is_script(function)) {
-        if (*file && profile->frames.items[charge.own_frame].function != charge.function)
+        if (*file && *file != '<' && profile->frames.items[charge.own_frame].function != charge.function)
             cp_bytes_printf(out, " (%s)", file);
     } else if (!(function->flags & CP_FUNCTION_SCRIPT_CALLED) && strstr(file, ".so") &&
                !cp_is_unnamed(profile, function)) {

@@ -54,6 +54,7 @@ static cprof_status parse_setting(cp_filter *filter, const cp_setting *setting) 
                         : !strcmp(name, "process") ? &filter->processes
                         : !strcmp(name, "within")  ? &filter->within
                         : !strcmp(name, "page")    ? &filter->page
+                        : !strcmp(name, "title")   ? &filter->title
                         : !strcmp(name, "root")    ? &filter->root
                                                    : NULL;
     if (!text) return cp_fail(CPROF_ERROR_ARGUMENT, "the option '%s' does not apply here, or is unknown", name);
@@ -289,11 +290,12 @@ cprof_status cp_filter_apply(const cp_filter *filter, const cprof_profile *profi
     result->start = CP_MAX(first, selection.from);
     result->end = CP_MAX(result->start, CP_MIN(last, selection.to));
     result->unix_start = profile->unix_start ? profile->unix_start + (result->start - profile->start) : 0;
-    result->title = cp_build_string(&builder, cp_profile_text(profile, profile->title));
+    result->title =
+        cp_build_string(&builder, filter->title ? cp_text_of(filter->title) : cp_profile_text(profile, profile->title));
     result->interval = profile->interval;
     result->show = filter->show;
     if (!builder.failed) cp_copy_profile(&builder, profile, &selection, 0);
-    note_filter(&builder, filter, instances);
+    if (!filter->title) note_filter(&builder, filter, instances);
     free_selection(&selection);
     return cp_builder_finish(&builder, filtered);
 }

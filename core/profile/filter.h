@@ -5,7 +5,7 @@
 enum { CP_MAX_CONDITIONS = 8 };
 
 typedef struct {
-    const char *threads, *processes, *within, *page, *root;
+    const char *threads, *processes, *within, *page, *root, *title;
     uint64_t from, to; // after the start
     uint64_t slowest, longer_than;
     const char *conditions[CP_MAX_CONDITIONS]; // FIELD=VALUE

@@ -102,8 +102,7 @@ static bool resolve(const cp_loader *loader, const cp_loaded_marker *marker, cp_
     const cp_builder *builder = &loader->builder;
     const cp_loaded_thread *thread = &loader->threads.items[marker->row.thread];
     *row = marker->row;
-    if (row->flags & CP_MARKER_PAGE && row->start < loader->processes.items[thread->row.process].pages_cleared)
-        return false;
+    if (row->flags & CP_MARKER_PAGE && row->start < loader->pages_cleared) return false;
     if (row->flags & CP_MARKER_OPEN) {
         row->flags = (row->flags & ~CP_MARKER_OPEN) | CP_MARKER_CUT;
         row->end = loader->streams.items[marker->stream].latest;

@@ -74,7 +74,7 @@ void cp_load_switch(cp_loader *loader, const cp_record *record) {
     bool sampling_only = what == CP_SWITCH_PAUSE_SAMPLING || what == CP_SWITCH_RESUME_SAMPLING;
     stream->latest = CP_MAX(stream->latest, time);
     if (what == CP_SWITCH_CLEAR_PAGES) {
-        process->pages_cleared = CP_MAX(process->pages_cleared, time);
+        loader->pages_cleared = CP_MAX(loader->pages_cleared, time);
     } else if (what == CP_SWITCH_PAUSE || what == CP_SWITCH_PAUSE_SAMPLING) {
         stream->last_pause = CP_MAX(stream->last_pause, time);
         if (!process->paused_since[sampling_only]) process->paused_since[sampling_only] = CP_MAX(time, 1);

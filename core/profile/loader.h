@@ -15,7 +15,7 @@ typedef struct {
 
 typedef struct {
     uint32_t last_stream, main_thread; // or CP_NONE
-    uint64_t pages_cleared;
+
     uint64_t paused_since[2]; // everything, and sampling; 0 while not paused
     uint32_t index;           // in the profile, or CP_NONE when it ended before the window
 } cp_loaded_process;
@@ -57,7 +57,7 @@ typedef struct {
     })
     problems;
     cp_map stream_ids, process_ids, thread_ids, module_ids, type_ids, page_ids, symbols, open_spans, marker_stacks;
-    uint64_t window_start;
+    uint64_t window_start, pages_cleared;
     uint64_t rows; // made so far, against files that expand without bound
     uint64_t malformed, damaged;
     bool has_recording, has_end, saved, truncated;

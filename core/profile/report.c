@@ -103,10 +103,11 @@ static int slowest_first(const void *left, const void *right) {
     return a->max != b->max ? cp_compare(b->max, a->max) : cp_compare(a->name, b->name);
 }
 
-// The spans that cprof makes by itself have lines of their own, or none.
+// The spans that cprof makes by itself have lines of their own, or none. One named as its page would repeat it.
 static bool is_automatic(const cprof_profile *profile, const cp_profile_marker *span) {
-    const char *category = cp_profile_string(profile, span->category);
-    return !strcmp(category, "import") || !strcmp(category, "handover") || !strcmp(category, "gc") ||
+    if (span->flags & CP_MARKER_PAGE) return false;
+    return cp_is_listed("import|handover|gc|pytest", '|', cp_profile_string(profile, span->category)) ||
+           (span->page != CP_NONE && profile->pages.items[span->page].name == span->name) ||
            !strcmp(cp_profile_string(profile, span->name), "blocked event loop");
 }
 

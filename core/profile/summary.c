@@ -140,10 +140,11 @@ static size_t walk_hot_path(const cprof_profile *profile, const cp_call_node *no
     for (const cp_call_node *node = nodes; node->child && count < MOST_STEPS;) {
         uint64_t own_time = node->self;
         node = &nodes[node->child];
-        if (node->total < own_time || node->total < nodes->total / 20) break;
+        if (node->total < own_time || node->total < nodes->total / 10) break;
         const cp_profile_function *function = &profile->functions.items[node->function];
         bool library = function->flags & CP_FUNCTION_LIBRARY, native = function->kind == CP_FRAME_NATIVE;
-        bool skipped = cp_is_import_machinery(profile, function) ||
+        bool skipped = !strncmp(cp_profile_string(profile, function->file), "<frozen ", 8) ||
+                       cp_is_import_machinery(profile, function) ||
                        (native && in_native && !(function->flags & CP_FUNCTION_SCRIPT_CALLED) &&
                         (scripted || (library && in_library)));
         scripted |= cp_is_script(function);

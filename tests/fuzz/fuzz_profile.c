@@ -30,7 +30,8 @@ static void ask(const cprof_profile *profile, size_t choice) {
     };
     cp_bytes text = {0};
     require(cp_report(profile, questions[0], 0, &text) == CPROF_OK, "the report failed");
-    cp_report(profile, questions[choice % CP_COUNT(questions)], CP_COUNT(*questions), &text);
+    const cp_setting *question = questions[choice % CP_COUNT(questions)];
+    cp_report(profile, question, question[2].name ? 3 : question[1].name ? 2 : 1, &text);
     for (size_t i = 0; i < text.size; i++) require(text.data[i] >= ' ' || text.data[i] == '\n', "a control character");
     cp_bytes_free(&text);
 }
