@@ -96,9 +96,8 @@ def main() -> None:
                     seconds, peak = measure("convert", path, output)
                 size = f"{os.path.getsize(output) / 1e6:.1f}" if output.exists() else ""
                 output.unlink(missing_ok=True)
-                print(
-                    f"{samples:>10,}  {name:<18} {seconds:>8.2f} {samples / seconds / 1e6:>12.1f} {peak:>8.0f} {size:>10}"
-                )
+                rate = samples / seconds / 1e6
+                print(f"{samples:>10,}  {name:<18} {seconds:>8.2f} {rate:>12.1f} {peak:>8.0f} {size:>10}")
 
 
 if __name__ == "__main__":

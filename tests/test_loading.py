@@ -252,7 +252,7 @@ def test_undefined_stacks_are_counted_and_unknown_records_skipped(path):
 
 
 def bomb(kind):
-    file, main = one_thread()
+    file, _ = one_thread()
     file.end_segment()
     filler = s.record(s.SAMPLES, b"\0" * 30_000_000) if kind == "samples" else s.record(99, b"\0" * 60_000_000)
     return s.HEADER + file.segments[0] + s.segment(filler) * 50

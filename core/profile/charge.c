@@ -24,18 +24,12 @@ static void charge_frame(const cprof_profile *profile, uint32_t frame, cp_charge
     else if (script && charge->via == CP_NONE)
         charge->via = index;
     state->scripted |= script;
-    if (function->kind != CP_FRAME_NATIVE || (own && !state->scripted)) {
-        charge->function = index;
-        state->entered = false;
-    } else if (function->flags & CP_FUNCTION_SCRIPT_CALLED) {
-        charge->function = index;
-        state->entered = true;
-    } else if (!state->entered &&
-               !(state->scripted && cp_is_c_runtime(profile, function) && cp_is_unnamed(profile, function))) {
-        // A nameless piece of the C library that the interpreter called says less than the script's function does.
-        charge->function = index;
-        state->entered = true;
-    }
+    bool enters = function->kind == CP_FRAME_NATIVE && (!own || state->scripted);
+    // A nameless piece of the C library that the interpreter called says less than the script's function does.
+    bool vague = state->scripted && cp_is_c_runtime(profile, function) && cp_is_unnamed(profile, function);
+    if (enters && !(function->flags & CP_FUNCTION_SCRIPT_CALLED) && (state->entered || vague)) return;
+    charge->function = index;
+    state->entered = enters;
 }
 
 cp_charge *cp_charge_stacks(const cprof_profile *profile) {
@@ -98,10 +92,11 @@ static bool blame_in_process(const cprof_profile *profile, const cp_charge *char
     }
     if (!waiters) return true;
     for (size_t i = 1; i < slices; i++) waiters[i] += waiters[i - 1];
-    for (const cp_profile_sample *sample = samples; sample < samples + count; sample++)
+    for (const cp_profile_sample *sample = samples; sample < samples + count; sample++) {
+        int64_t waiting = waiters[(sample->time - process->start) / width];
         if (sample->gil == CP_GIL_HOLDING)
-            blame[charges[sample->stack].function] +=
-                (double)sample->wall * (double)waiters[(sample->time - process->start) / width];
+            blame[charges[sample->stack].function] += (double)sample->wall * (double)waiting;
+    }
     free(waiters);
     return true;
 }

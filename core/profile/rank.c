@@ -107,7 +107,7 @@ static void rank_stacks(const cp_view *view, cp_ranking *ranking) {
     ranking->failed |= !sums;
     for (size_t i = 0; groups && i < profile->frames.count; i++) groups[i] = CP_NONE;
     bool leaving = false;
-    for (uint32_t at = 0; !ranking->failed && cp_next_stack(profile, sums, &at, &leaving);) {
+    for (uint32_t at = 0; groups && !ranking->failed && cp_next_stack(profile, sums, &at, &leaving);) {
         const cp_profile_stack *stack = &profile->stacks.items[at];
         const cp_profile_stack *owner = &profile->stacks.items[owners[stack->parent]];
         bool passes = owner->depth && passes_time(profile, ranking, stack->frame, owner->frame);

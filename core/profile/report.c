@@ -144,7 +144,8 @@ static cprof_status add_slowest(const cprof_profile *profile, bool pages, cp_byt
 static cprof_status add_summary_text(const cp_view *view, const cp_summary *summary, cp_bytes *text) {
     const cprof_profile *profile = view->profile;
     add_header(profile, text);
-    if (profile->interval && !profile->samples.count) cp_bytes_printf(text, "No samples were taken.\n");
+    if (profile->interval && !summary->total)
+        cp_bytes_printf(text, "No %s was sampled.\n", cp_weight_words(view->weight));
     for (size_t i = 0; i < CP_SUMMARY_TABLES; i++) {
         if (!summary->tables[i].row_count) continue;
         cp_bytes_printf(text, "\n");

@@ -64,11 +64,10 @@ static cp_value text_of(cp_table *table, const cp_bytes *text) {
 
 // ---- The first table
 
-static void add_top_row(const cprof_profile *profile, const entry *row, const tally *lines, const cp_group *group,
+static void add_top_row(const cprof_profile *profile, const entry *row, const entry *line, const cp_group *group,
                         uint64_t total, cp_table *table) {
     cp_bytes name = {0}, place = {0};
-    const entry *line = lines->entries.items;
-    while (line->charge.function != row->charge.function) line++;
+
     cp_add_function(&name, profile, line->charge);
     if (group->nested > group->total / 4 &&
         !(profile->functions.items[row->charge.function].flags & CP_FUNCTION_SCRIPT_CALLED))
@@ -95,14 +94,16 @@ static cprof_status rank_top(const cp_question *question, const cp_charge *charg
     cp_ranking ranking = {CP_BY_FUNCTION, .every_function = true};
     cprof_status status = cp_rank(&question->view, &ranking);
     uint64_t *weights = cp_view_stack_weights(&question->view);
-    uint32_t *groups = cp_zeroed(&table->failed, profile->functions.count, sizeof *groups);
+    struct {
+        uint32_t group, heaviest_line;
+    } *of = cp_zeroed(&table->failed, profile->functions.count, sizeof *of);
     bool *importing = cp_zeroed(&table->failed, profile->stacks.count, sizeof *importing);
     table->failed |= !weights || status != CPROF_OK;
     tally functions = {0}, lines = {0};
     for (size_t i = 1; i < profile->stacks.count && !table->failed; i++) {
         const cp_profile_stack *stack = &profile->stacks.items[i];
         if (ranking.frame_groups[stack->frame] != CP_NONE)
-            groups[profile->frames.items[stack->frame].function] = ranking.frame_groups[stack->frame];
+            of[profile->frames.items[stack->frame].function].group = ranking.frame_groups[stack->frame];
         importing[i] =
             importing[stack->parent] || cp_is_import_machinery(profile, cp_frame_function(profile, stack->frame));
         if (!weights[i]) continue;
@@ -113,16 +114,18 @@ static cprof_status rank_top(const cp_question *question, const cp_charge *charg
     summary->total = ranking.total;
     CP_SORT(&functions.entries, longest_first);
     CP_SORT(&lines.entries, longest_first);
+    for (uint32_t i = (uint32_t)lines.entries.count; i--;) of[lines.entries.items[i].charge.function].heaviest_line = i;
     bool all = cp_question_setting(question, "n");
     for (size_t i = 0; i < CP_MIN(functions.entries.count, question->rows) && !lines.failed; i++) {
         const entry *row = &functions.entries.items[i];
         if (!all && i >= 3 && row->time < ranking.total / 200) break;
-        add_top_row(profile, row, &lines, &ranking.groups.items[groups[row->charge.function]], ranking.total, table);
+        add_top_row(profile, row, &lines.entries.items[of[row->charge.function].heaviest_line],
+                    &ranking.groups.items[of[row->charge.function].group], ranking.total, table);
     }
     free_tally(&functions, table);
     free_tally(&lines, table);
     free(importing);
-    free(groups);
+    free(of);
     free(weights);
     cp_ranking_free(&ranking);
     return status;
@@ -183,8 +186,9 @@ static cprof_status find_hot_path(const cp_view *view, cp_bytes *path) {
 
 static void add_gil_holders(const cprof_profile *profile, const cp_charge *charges, cp_bytes *name) {
     double *blame = calloc(profile->functions.count, sizeof *blame), total = 0;
-    if (!blame || !cp_blame_gil_waits(profile, charges, blame)) name->failed = true;
-    for (size_t i = 0; blame && i < profile->functions.count; i++) total += blame[i];
+    name->failed |= !blame || !cp_blame_gil_waits(profile, charges, blame);
+    if (!blame) return;
+    for (size_t i = 0; i < profile->functions.count; i++) total += blame[i];
     cp_bytes_printf(name, "GIL");
     for (int named = 0; named < 2 && total > 0; named++) {
         size_t most = 0;

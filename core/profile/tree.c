@@ -29,7 +29,8 @@ cprof_status cp_build_call_tree(const cp_view *view, bool keep_recursion, cp_cal
     const cprof_profile *profile = view->profile;
     *tree = (cp_call_tree){0};
     cp_stack_sum *sums = cp_sum_stacks(view);
-    bool failed = !sums || !CP_PUSH(tree, (cp_call_node){CP_NONE});
+    if (!sums || !CP_PUSH(tree, (cp_call_node){CP_NONE})) return free(sums), cp_out_of_memory();
+    bool failed = false;
     uint32_t *nodes = cp_zeroed(&failed, profile->stacks.count, sizeof *nodes);
     cp_map children = {0};
     for (size_t i = 1; i < profile->stacks.count && !failed; i++) {
@@ -88,7 +89,7 @@ cprof_status cp_query_tree(const cp_question *question, cp_table *table) {
     CP_TRY(cp_setting_switch(question->settings, question->count, "keep_recursion", &keep_recursion));
     cp_call_tree tree;
     cprof_status status = cp_build_call_tree(&question->view, keep_recursion, &tree);
-    if (status == CPROF_OK) {
+    if (status == CPROF_OK && tree.items) {
         add_tree_rows(question, &tree, least_percent / 100, depth, table);
         cp_caption_total(table, &question->view, tree.items->total);
         if (least_percent > 0)
