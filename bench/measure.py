@@ -1,0 +1,103 @@
+"""What the benchmarks share: the two ways of measuring, and the tables."""
+
+import os
+import random
+import re
+import statistics
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+BUILD = Path(os.environ.get("CPROF_BUILD", ROOT / "build"))
+TOOLS = Path(os.environ.get("CPROF_TOOLS", Path.home() / ".cache/cprof"))
+WORKLOADS = ROOT / "bench/workloads"
+CPROF = BUILD / "bin/cprof"
+PYTHON = BUILD / "venvs/main/bin/python"
+
+Command = Sequence[object]
+
+
+@dataclass
+class Ratio:
+    """The median of paired ratios, with its 95% bootstrap interval."""
+
+    median: float
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, measured: Sequence[float], bases: Sequence[float]) -> "Ratio":
+        ratios = [value / base for value, base in zip(measured, bases, strict=False)]
+        dice = random.Random(0)
+        medians = sorted(statistics.median(dice.choices(ratios, k=len(ratios))) for _ in range(1000))
+        return cls(statistics.median(ratios), medians[25], medians[974])
+
+    def __str__(self) -> str:
+        if self.median >= 1.5:
+            return f"{self.median:.1f}x ({self.low:.1f} to {self.high:.1f})"
+        return f"{self.median - 1:+.1%} ({(self.low - 1) * 100:+.1f} to {(self.high - 1) * 100:+.1f})"
+
+
+def in_blocks(work: Callable[[], object], switch: Callable[[bool], object], seconds: float) -> tuple[Ratio, Ratio]:
+    """The slowdown and the process's extra CPU, from blocks of `work` with something switched on and off in turn."""
+    start, repeats = time.perf_counter(), 0
+    while time.perf_counter() < start + 0.06:
+        work()
+        repeats += 1
+    wall: dict[bool, list[float]] = {False: [], True: []}
+    cpu: dict[bool, list[float]] = {False: [], True: []}
+    while time.perf_counter() < start + seconds or len(wall[True]) < 10:
+        for on in random.sample([False, True], 2):
+            switch(on)
+            work()  # so that switching is over before the clocks start
+            began, cpu_before = time.perf_counter(), time.process_time()
+            for _ in range(repeats):
+                work()
+            wall[on].append(time.perf_counter() - began)
+            cpu[on].append(time.process_time() - cpu_before)
+    switch(False)
+    return Ratio.of(wall[True], wall[False]), Ratio.of(cpu[True], cpu[False])
+
+
+@dataclass
+class Run:
+    elapsed: float  # as the program printed it, or else of the whole command
+    cpu: float  # of every process
+    memory: int  # the peak resident bytes of the largest process
+
+
+def run_once(command: Command, folder: Path) -> Run:
+    with tempfile.TemporaryFile("w+") as output:
+        start = time.perf_counter()
+        process = subprocess.Popen([str(word) for word in command], cwd=folder, stdout=output, stderr=output)
+        _, status, usage = os.wait4(process.pid, 0)
+        whole = time.perf_counter() - start
+        process.returncode = os.waitstatus_to_exitcode(status)
+        output.seek(0)
+        text = output.read()
+    printed = re.search(r"^elapsed ([\d.e-]+)", text, re.MULTILINE)
+    if process.returncode and not printed:
+        raise RuntimeError(f"{command} failed:\n{text[-2000:]}")
+    return Run(float(printed[1]) if printed else whole, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024)
+
+
+def interleaved(commands: Mapping[str, Command], folder: Path, rounds: int, budget: float = 12) -> dict[str, list[Run]]:
+    """Whole runs of each command in turn. One that has used up `budget` seconds sits the other rounds out."""
+    runs: dict[str, list[Run]] = {name: [] for name in commands}
+    for _ in range(rounds):
+        for name in random.sample(list(commands), len(commands)):
+            if not runs[name] or name == next(iter(commands)) or sum(run.elapsed for run in runs[name]) < budget:
+                runs[name].append(run_once(commands[name], folder))
+    return runs
+
+
+def print_table(rows: Sequence[Sequence[object]]) -> None:
+    """The first row is the heading. It prints as Markdown."""
+    cells = [[str(cell) for cell in row] for row in rows]
+    widths = [max(len(row[column]) for row in cells) for column in range(len(cells[0]))]
+    for row in [cells[0], ["-" * width for width in widths], *cells[1:]]:
+        print("| " + " | ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)) + " |", flush=True)
