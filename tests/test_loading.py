@@ -73,7 +73,7 @@ def test_parked_threads_are_hidden_and_working_ones_are_not(path):
     file, main = one_thread()
     main.run(A, 1000)
     process = main.stream
-    process.thread("pool").run(B, 1).wait(f"{B};lock.acquire!", 990).finish()
+    process.thread("pool").run(B, 1).wait(f"{B};lock.acquire!", 990).mark("Thread.run", 0, category="handover").finish()
     process.thread("daemon").wait(f"{B};time.sleep!", 1000)
     process.thread("one request").wait(f"{B};socket.recv!", 900).finish()
     process.thread("worker").wait(f"{B};lock.acquire!", 800).wait(f"{B};socket.recv!", 200)

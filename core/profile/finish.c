@@ -1,6 +1,7 @@
 // Derives all that follows from a profile's rows.
 #include "base/error.h"
 #include "profile/shown.h"
+#include "profile/text.h"
 
 typedef struct {
     uint64_t major, minor, least;
@@ -110,9 +111,12 @@ static void finish_samples(cp_shower *shower, const uint32_t *page_places) {
     profile->stats.rate = running_cpu ? (double)running * 1e9 / (double)running_cpu : 0;
 }
 
-static void note_activity(cprof_profile *profile, uint32_t thread, uint64_t start, uint64_t end) {
-    COVER(&profile->threads.items[thread], start, end);
-    profile->threads.items[thread].flags &= ~CP_THREAD_PARKED;
+static void note_activity(cprof_profile *profile, uint32_t thread, uint64_t start, uint64_t end, cp_string category) {
+    cp_profile_thread *row = &profile->threads.items[thread];
+    COVER(row, start, end);
+    // A thread gets these markers just by starting.
+    if (row->flags & CP_THREAD_PARKED && !cp_is_listed("handover|gc", '|', cp_profile_string(profile, category)))
+        row->flags &= ~CP_THREAD_PARKED;
 }
 
 static void finish_markers(cp_shower *shower, cp_profile_markers *markers, const uint32_t *page_places) {
@@ -121,7 +125,7 @@ static void finish_markers(cp_shower *shower, cp_profile_markers *markers, const
         marker->stack = cp_show_stack(shower, marker->recorded_stack);
         if (marker->page != CP_NONE) marker->page = page_places[marker->page];
         if (marker->flags & CP_MARKER_PAGE && marker->page >= i) marker->page = CP_NONE; // so no cycle can form
-        note_activity(shower->builder->profile, marker->thread, marker->start, marker->end);
+        note_activity(shower->builder->profile, marker->thread, marker->start, marker->end, marker->category);
     }
 }
 
@@ -172,7 +176,7 @@ static void join_flows(cp_builder *builder) {
 static void finish_threads(cprof_profile *profile) {
     for (size_t i = 0; i < profile->counters.count; i++) {
         const cp_profile_counter *counter = &profile->counters.items[i];
-        note_activity(profile, counter->thread, counter->time, counter->time);
+        note_activity(profile, counter->thread, counter->time, counter->time, 0);
     }
     bool any_parked = false, any_other = false;
     for (size_t i = 0; i < profile->threads.count; i++) {

@@ -187,7 +187,7 @@ static inline void cp_stack_frames(const cprof_profile *profile, uint32_t stack,
 static inline uint64_t cp_sample_start(const cp_profile_thread *thread, const cp_profile_sample *sample) {
     return thread->flags & CP_THREAD_TASK ? sample->time : sample->time - sample->wall;
 }
-// Reports and exports leave out the other threads, which have no markers.
+// Reports and exports leave out the other threads, whose only markers are automatic ones.
 static inline bool cp_thread_shown(const cprof_profile *profile, const cp_profile_thread *thread) {
     return !(thread->flags & CP_THREAD_PARKED) || profile->show & CP_SHOW_IDLE;
 }
