@@ -25,7 +25,12 @@ with concurrent.futures.ThreadPoolExecutor(4) as pool:
     list(pool.map(job, range(8)))
 print("elapsed", time.perf_counter() - start)
 """
-NUMPY = "import numpy\ndef job(seed):\n  for _ in range(12): numpy.fft.fft(numpy.sort(numpy.random.default_rng(seed).random(1 << 19)))"
+NUMPY = """
+import numpy
+def job(seed):
+    for _ in range(12):
+        numpy.fft.fft(numpy.sort(numpy.random.default_rng(seed).random(1 << 19)))
+"""
 FIB = "def job(_, n=31): return n if n < 2 else job(0, n - 1) + job(0, n - 2)"
 WEB_APP = """
 import flask

@@ -8,6 +8,8 @@ static _Atomic uintptr_t languages[CP_MAX_LANGUAGES], plumbing[MAX_PLUMBING];
 static atomic_uint registrations, walks_under_way;
 // Pairs of entries. It may forget a key, which then is described once more.
 static _Atomic uint64_t known_keys[KNOWN_KEYS];
+static uint64_t pages_with_keys; // a bit for each, so that clearing touches no others
+enum { KEYS_A_PAGE = KNOWN_KEYS / 64 };
 
 static void register_once(_Atomic uintptr_t *entries, size_t count, uintptr_t value) {
     for (size_t i = 0; i < count; i++) {
@@ -46,14 +48,17 @@ static bool is_known(uint64_t key) {
 void cp_known_keys_add(uint64_t key) {
     size_t at = key % KNOWN_KEYS;
     if (is_known(key)) return;
+    pages_with_keys |= UINT64_C(1) << at / KEYS_A_PAGE;
     atomic_store_explicit(&known_keys[at ^ 1], known_keys[at] ? known_keys[at] : known_keys[at ^ 1],
                           memory_order_relaxed);
     atomic_store_explicit(&known_keys[at], key, memory_order_relaxed);
 }
 
 void cp_known_keys_clear(void) {
-    for (size_t i = 0; i < KNOWN_KEYS; i++)
-        if (known_keys[i]) known_keys[i] = 0; // reading first leaves untouched pages untouched
+    for (; pages_with_keys; pages_with_keys &= pages_with_keys - 1) {
+        _Atomic uint64_t *page = known_keys + (size_t)__builtin_ctzll(pages_with_keys) * KEYS_A_PAGE;
+        for (size_t i = 0; i < KEYS_A_PAGE; i++) atomic_store_explicit(&page[i], 0, memory_order_relaxed);
+    }
 }
 
 size_t cp_frames_straighten(void *frames, size_t frame_size, size_t depth) {

@@ -62,6 +62,12 @@ static cp_module *keep(const cp_module *surveyed) {
     return module;
 }
 
+// What the rule cache was learned under. It outlasts a recording, and a forked child inherits it.
+static struct {
+    unsigned long long loads, unloads;
+    bool outside_modules; // some pc outside all modules has a rule, which a new module there would make wrong
+} rules_learned;
+
 typedef struct {
     cp_modules *modules;
     CP_ARRAY(cp_module *) added;
@@ -97,6 +103,12 @@ void cp_modules_refresh(cp_modules *modules) {
     if (!state.changed) return;
     cp_memory_begin_pass(&modules->memory);
 
+    bool first = !modules->loaded.count,
+         outside = rules_learned.outside_modules && rules_learned.loads != modules->loads;
+    if (first && (outside || (rules_learned.loads && rules_learned.unloads != modules->unloads)))
+        cp_rules_forget(0, UINTPTR_MAX);
+    rules_learned.loads = modules->loads;
+    rules_learned.unloads = modules->unloads;
     size_t kept = 0;
     for (size_t i = 0; i < modules->loaded.count; i++) {
         cp_module *module = modules->loaded.items[i];
@@ -108,7 +120,7 @@ void cp_modules_refresh(cp_modules *modules) {
     modules->loaded.count = kept;
     for (size_t i = 0; i < state.added.count; i++) {
         cp_module *module = state.added.items[i];
-        if (modules->missed_rules) cp_rules_forget(module->start, module->end);
+        if (outside && !first) cp_rules_forget(module->start, module->end);
         if (!CP_PUSH(&modules->loaded, module)) free_module(module);
     }
     free(state.added.items);
@@ -148,7 +160,7 @@ cp_rule cp_modules_learn_rule(cp_modules *modules, uintptr_t pc) {
             &(cp_rule_question){pc, module->start, module->end, module->eh_frame_hdr, read_module, &modules->memory});
         cp_fork_guard_leave();
     }
-    modules->missed_rules |= !module;
+    rules_learned.outside_modules |= !module;
     cp_rule_store(pc, &rule);
     return rule;
 }

@@ -22,8 +22,7 @@ typedef struct {
     size_t just_unloaded;           // the last so many of those went in the latest refresh
     unsigned long long loads, unloads;
     cp_rule_learner *learn;
-    bool missed_rules; // some pc outside all modules has a rule, which a new module there would make wrong
-    cp_memory memory;  // copying; its pass lasts until the modules change, for unwind data does not
+    cp_memory memory; // copying; its pass lasts until the modules change, for unwind data does not
 } cp_modules;
 
 void cp_modules_refresh(cp_modules *modules);

@@ -49,7 +49,6 @@ cprof_status cp_sampler_create(const cp_sink *sink, cp_sampler **made) {
         *made = NULL;
         return status;
     }
-    cp_rules_forget(0, UINTPTR_MAX);
     cp_frames_clear(&sampler->frames);
     return CPROF_OK;
 }
