@@ -1,16 +1,9 @@
-// Any bytes must load or be refused; what loads must answer every query, and survive saving.
+// Any bytes must load or be refused; what loads must answer every query, export, and survive saving.
+#include "export/export.h"
 #include "format/file.h"
+#include "fuzz.h"
 #include "profile/query.h"
 #include "profile/report.h"
-
-#include <stdio.h>
-#include <stdlib.h>
-
-static void require(bool condition, const char *what) {
-    if (condition) return;
-    fprintf(stderr, "%s: %s\n", what, cprof_last_error());
-    abort();
-}
 
 static void ask(const cprof_profile *profile, size_t choice) {
     static const cp_setting questions[][3] = {
@@ -32,7 +25,10 @@ static void ask(const cprof_profile *profile, size_t choice) {
     require(cp_report(profile, questions[0], 0, &text) == CPROF_OK, "the report failed");
     const cp_setting *question = questions[choice % CP_COUNT(questions)];
     cp_report(profile, question, question[2].name ? 3 : question[1].name ? 2 : 1, &text);
-    for (size_t i = 0; i < text.size; i++) require(text.data[i] >= ' ' || text.data[i] == '\n', "a control character");
+    require_printable(&text);
+    static const char *const suffixes[] = {".folded",     ".json",   ".pftrace", ".pprof", ".speedscope.json",
+                                           ".trace.json", ".pstats", ".svg",     ".html"};
+    cp_export_to_memory(profile, suffixes[choice % CP_COUNT(suffixes)], questions[0], 0, &text);
     cp_bytes_free(&text);
 }
 
