@@ -161,6 +161,20 @@ def test_a_request_stands_out_among_ten_thousand_idle_tasks(tmp_path, loop):
     assert not page.under("idle")
 
 
+def test_anyio_task_groups_have_parents(tmp_path):
+    source = """
+        import anyio
+        async def child():
+            spin(0.05)
+            await anyio.sleep(0.1)
+        async def host():
+            async with anyio.create_task_group() as group: group.start_soon(child)
+        start(host())
+    """
+    found = stacks(profile(tmp_path, "uvloop", source)[0])
+    assert seconds(found, "host", "child", "spin") > 0.03 and seconds(found, "host", "child", "sleep") > 0.05
+
+
 def test_a_session_inside_a_loop_on_another_thread(tmp_path):
     source = """
         import cprof, threading

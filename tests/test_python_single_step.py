@@ -52,7 +52,7 @@ def check(version, output):
             seen.update(names)
             wrong.update(dict.fromkeys(faults(stack), line))
             # One instruction makes or ends one call, so a stack that lacks some of its frames stands out.
-            if before and names[: len(before)] != before[: len(names)] or before and abs(len(names) - len(before)) > 1:
+            if before and (names[: len(before)] != before[: len(names)] or abs(len(names) - len(before)) > 1):
                 wrong[f"a jump from {before[-1]} to {names[-1:]}"] = line
             before = names
     print(f"{version}: {steps} steps, {dropped} dropped")

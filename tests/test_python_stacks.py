@@ -293,9 +293,11 @@ def test_deep_recursion_keeps_root_and_leaf(tmp_path, version):
 def test_code_objects_at_one_address_keep_their_names(tmp_path, version):
     source = """
         import weakref
+        def even(): spin(0.0003)
+        def odd(): spin(0.0003)
         addresses, alive = set(), 0
         for number in range(1000):
-            scope = {"marks": [lambda: spin(0.0003), lambda: spin(0.0003)]}
+            scope = {"marks": [even, odd]}
             exec(compile(f"def f{number}(): marks[{number % 2}]()", f"file{number}", "exec"), scope)
             function = scope.pop(f"f{number}")
             addresses.add(id(function.__code__))
@@ -304,16 +306,16 @@ def test_code_objects_at_one_address_keep_their_names(tmp_path, version):
             del function
             alive += watch() is not None
         print(len(addresses), alive)
-    """.replace("lambda: spin(0.0003), lambda: spin(0.0003)", "even, odd")
-    parts = "\n        def even(): spin(0.0003)\n        def odd(): spin(0.0003)"
-    path, output = profile(tmp_path, python(version), parts + source, options=["--rate", "4000"])
+    """
+    path, output = profile(tmp_path, python(version), source, options=["--rate", "4000"])
     if not version.endswith("t"):  # where only a collection frees code
         addresses, alive = map(int, output.split())
         assert addresses < 100 and alive == 0
     seen = set()
     for stack in stacks(path).under("spin"):
-        at = python_names(stack).index("spin")
-        made, mark = [frame for frame in stack if frame[-1] == ")"][at - 2 : at]
+        frames = [frame for frame in stack if frame[-1] == ")"]
+        at = names(frames).index("spin")
+        made, mark = frames[at - 2 : at]
         number = int(made[1:].split()[0])
         assert made == f"f{number} (file{number}:1)" and mark.startswith(["even", "odd"][number % 2])
         seen.add(number)
@@ -369,7 +371,8 @@ def test_subinterpreters(tmp_path, version):
         interpreters = __import__("_interpreters" if sys.version_info >= (3, 13) else "_xxsubinterpreters")
         def host(seconds):
             made = interpreters.create()
-            interpreters.run_string(made, {SPIN!r} + f"def guest(): spin({{seconds}}), time.sleep({{seconds}})\\nguest()")
+            guest = f"def guest(): spin({{seconds}}), time.sleep({{seconds}})\\nguest()"
+            interpreters.run_string(made, {SPIN!r} + guest)
             interpreters.destroy(made)
         host(0.1)
         thread = threading.Thread(target=lambda: [host(0.002) for _ in range(3)])
@@ -418,8 +421,8 @@ with cprof.Session() as session:
     thread = threading.Thread(target=globals()[f"run{{number}}"], name=f"thread{{number}}")
     thread.start()
     thread.join()
-session.profile().save(f"runs/{{number}}")
-""".replace('runs/{number}"', 'runs/{number}.cprof"')
+session.profile().save(f"runs/{{number}}.cprof")
+"""
     (tmp_path / "runs").mkdir()
     env = {"PYTHONPATH": BUILD / "venvs/debian/site", "PYTHONHOME": "/usr"}
     record(tmp_path, host, script, env=env)

@@ -14,7 +14,7 @@ typedef struct {
     uintptr_t more_callbacks; // a list of pairs, each with its context
 } future_head;
 
-static cp_py_key module_key, future_key, task_key, parent_key, children_key;
+static cp_py_key module_key, future_key, task_key, parent_key, children_key, scope_key, host_key;
 static _Atomic uintptr_t future_type, task_type, task_fields;
 
 void cp_py_futures_install(void) {
@@ -23,6 +23,8 @@ void cp_py_futures_install(void) {
     task_key = cp_py_text_key("Task");
     parent_key = cp_py_text_key("_parent_task");
     children_key = cp_py_text_key("_children");
+    scope_key = cp_py_text_key("cancel_scope");
+    host_key = cp_py_text_key("_host_task");
     future_type = task_type = 0;
 }
 
@@ -103,6 +105,11 @@ static uintptr_t task_woken_by(cp_memory *memory, uintptr_t future, uintptr_t ca
     uintptr_t cells = POINTER(memory, callback, PyFunctionObject, func_closure), cell; // gather, wait and shield
     for (int i = 0; !found && i < MAX_CELLS && (cell = tuple_item(memory, cells, i)); i++)
         found = pass_on(memory, future, POINTER(memory, cell, PyCellObject, ob_ref), hops);
+    for (int i = 0; !found && !hops && i < MAX_CELLS && (cell = tuple_item(memory, cells, i));
+         i++) { // AnyIO's TaskGroup
+        uintptr_t scope = cp_py_attribute(memory, POINTER(memory, cell, PyCellObject, ob_ref), &scope_key);
+        found = cp_py_attribute(memory, scope, &host_key);
+    }
     return found;
 }
 
