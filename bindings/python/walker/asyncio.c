@@ -10,6 +10,7 @@
 enum { MAX_ANCESTORS = 16, MAX_TASKS = 1 << 22 };
 
 static cp_py_key module_key, running_loop_key, current_tasks_key, all_tasks_key, data_key;
+static _Atomic uintptr_t current_tasks; // a dict, by loop
 
 void cp_py_asyncio_install(void) {
     module_key = cp_py_text_key("_asyncio");
@@ -17,6 +18,7 @@ void cp_py_asyncio_install(void) {
     current_tasks_key = cp_py_text_key("_current_tasks");
     all_tasks_key = cp_py_text_key(ALL_TASKS_NAME);
     data_key = cp_py_text_key("data");
+    current_tasks = 0;
     cp_py_futures_install();
 }
 
@@ -37,7 +39,8 @@ static uintptr_t running_task(cp_memory *memory, uintptr_t state, uintptr_t loop
 #else
     (void)state;
     cp_py_key key = cp_py_identity_key(loop);
-    return cp_py_item(memory, cp_py_attribute(memory, cp_py_module(memory, &module_key), &current_tasks_key), &key);
+    if (!current_tasks) current_tasks = cp_py_attribute(memory, cp_py_module(memory, &module_key), &current_tasks_key);
+    return cp_py_item(memory, current_tasks, &key);
 #endif
 }
 

@@ -27,6 +27,7 @@ typedef struct {
     CP_ARRAY(method) methods;
     cp_map by_function; // to an index, from 1
     method jumper;      // whose jumps are being followed
+    bool trusts_tail_calls;
 } search;
 
 static bool lies_in(const search *in, const void *pointer, unsigned flags) {
@@ -75,6 +76,11 @@ static void reconcile(const search *in, method *first, method second) {
     }
 }
 
+static method *method_at(const search *in, uintptr_t function) {
+    size_t index = in->methods.items ? cp_map_get(&in->by_function, function) : 0;
+    return index ? &in->methods.items[index - 1] : NULL;
+}
+
 static void add_table(search *in, const PyMethodDef *table, uintptr_t owner, bool of_module) {
     PyMethodDef entry;
     if (!lies_in(in, table, PF_W)) return;
@@ -82,11 +88,11 @@ static void add_table(search *in, const PyMethodDef *table, uintptr_t owner, boo
         if (!cp_read(in->memory, (uintptr_t)(table + i), &entry, sizeof entry) || !is_method(in, &entry)) return;
         if (!lies_in(in, entry.ml_meth, PF_X)) continue;
         uintptr_t function = (uintptr_t)entry.ml_meth;
-        size_t known = cp_map_get(&in->by_function, function);
+        method *known = method_at(in, function);
         method another = {function, owner, (uintptr_t)entry.ml_name, of_module,
                           entry.ml_flags & (METH_FASTCALL | METH_VARARGS)};
         if (known)
-            reconcile(in, &in->methods.items[known - 1], another);
+            reconcile(in, known, another);
         else if (CP_PUSH(&in->methods, another))
             cp_map_put(&in->by_function, function, in->methods.count);
     }
@@ -141,8 +147,7 @@ static void add_jump_target(void *context, uintptr_t target, cp_jump_kind kind) 
     search *in = context;
     method part = in->jumper;
     part.function = target, part.jumps++;
-    size_t known = cp_map_get(&in->by_function, target);
-    method *first = known ? &in->methods.items[known - 1] : NULL;
+    method *first = method_at(in, target);
     if (!first && CP_PUSH(&in->methods, part) && cp_map_put(&in->by_function, target, in->methods.count)) {
         first = &in->methods.items[in->methods.count - 1];
         first->doubtful = true;
@@ -154,17 +159,32 @@ static void add_jump_target(void *context, uintptr_t target, cp_jump_kind kind) 
         first->name = 0;
     else if (!same)
         first->other_name = part.name;
-    if (!part.doubtful && (kind == CP_JUMP_FAR_IF || (kind == CP_JUMP_FAR && part.parses_arguments)))
+    if (!part.doubtful &&
+        (kind == CP_JUMP_FAR_IF || (kind == CP_JUMP_FAR && part.parses_arguments && in->trusts_tail_calls)))
         first->doubtful = false;
 }
 
+static void disown(void *context, uintptr_t target, cp_jump_kind kind) {
+    (void)kind;
+    method *part = method_at(context, target);
+    if (part && part->jumps) part->name = 0;
+}
+
+// Any function that is called through a pointer may share a method's tail call, so all are searched, or else none is
+// trusted. The exception is the interpreter, where only the parsers of arguments go on to a method's work.
 static void follow_jumps(search *in, const cp_module_layout *module) {
-    enum { MAX_JUMPS = 2 };
+    enum { MAX_JUMPS = 2, MAX_SEARCHED = 1500 };
     cp_py_jumps jumps;
     cp_py_jumps_open(&jumps, module, in->memory);
+    size_t searched = jumps.table.count / 2 <= MAX_SEARCHED ? jumps.table.count / 2 : 0;
+    in->trusts_tail_calls = searched || lies_in(in, PyCode_Type.tp_repr, PF_X);
     for (size_t i = 0; i < in->methods.count; i++) {
         in->jumper = in->methods.items[i];
         if (in->jumper.jumps < MAX_JUMPS) cp_py_jumps_from(&jumps, in->jumper.function, add_jump_target, in);
+    }
+    for (size_t i = 0; i < searched; i++) {
+        uintptr_t function = jumps.base + jumps.table.items[2 * i];
+        if (!method_at(in, function)) cp_py_jumps_from(&jumps, function, disown, in);
     }
     cp_py_jumps_close(&jumps);
 }

@@ -142,8 +142,9 @@ static void mend_leaf(cp_memory *memory, uintptr_t state, data_stack below, uint
                       frame_view *frame) {
     bool unstarted = frame->instruction + sizeof(_Py_CODEUNIT) == frame->code + CODE_SIZE;
     if (frame->entry || (frame->of_generator ? frame->previous != 0 : !unstarted)) return;
-    uintptr_t caller = infer_caller(memory, state, below, leaf), outer = POINTER(memory, cframe, _PyCFrame, previous);
-    bool called_from_c = HAS_ENTRY_FRAMES && caller == POINTER(memory, outer, _PyCFrame, current_frame);
+    uintptr_t caller = infer_caller(memory, state, below, leaf);
+    bool called_from_c = HAS_ENTRY_FRAMES && caller == POINTER(memory, POINTER(memory, cframe, _PyCFrame, previous),
+                                                               _PyCFrame, current_frame);
     if (!called_from_c) frame->previous = caller;
 }
 #endif
@@ -169,11 +170,12 @@ static bool follow(builder stack, uintptr_t state, uintptr_t address, uintptr_t 
         }
         if (!frame.hidden && !hold(&stack, address, &frame)) return false;
         uintptr_t anchor = HAS_ENTRY_FRAMES ? address : cframe;
-        rooted = frame.entry;
 #if HAS_CFRAMES
         // In 3.11, throw() links a generator that still has the flag from its last run.
         rooted = frame.entry && leave_cframe(memory, &cframe, &frame);
         if (frame.entry && !rooted && !frame.of_generator) return false;
+#else
+        rooted = frame.entry;
 #endif
         if (rooted && !release(&stack, anchor)) return false;
     }

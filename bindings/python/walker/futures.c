@@ -14,7 +14,7 @@ typedef struct {
     uintptr_t more_callbacks; // a list of pairs, each with its context
 } future_head;
 
-static cp_py_key module_key, future_key, task_key, parent_key, children_key, scope_key, host_key;
+static cp_py_key module_key, future_key, task_key, parent_key, children_key, scope_key;
 static _Atomic uintptr_t future_type, task_type, task_fields;
 
 void cp_py_futures_install(void) {
@@ -24,7 +24,6 @@ void cp_py_futures_install(void) {
     parent_key = cp_py_text_key("_parent_task");
     children_key = cp_py_text_key("_children");
     scope_key = cp_py_text_key("cancel_scope");
-    host_key = cp_py_text_key("_host_task");
     future_type = task_type = 0;
 }
 
@@ -48,13 +47,12 @@ static bool is_task(cp_memory *memory, uintptr_t object) {
 
 // The last of the four is the task's context, and the second its coroutine.
 static size_t find_task_fields(cp_memory *memory, uintptr_t task) {
-    if (task_fields) return task_fields;
     size_t size = CP_MIN(FIELD(memory, task_type, PyTypeObject, tp_basicsize), MAX_TASK_SIZE);
-    for (size_t at = sizeof(future_head); at + 4 * sizeof(void *) <= size; at += sizeof(void *))
+    for (size_t at = sizeof(future_head); !task_fields && at + 4 * sizeof(void *) <= size; at += sizeof(void *))
         if (cp_py_type(memory, cp_read_word(memory, task + at + sizeof(void *))) == (uintptr_t)&PyCoro_Type &&
             cp_py_type(memory, cp_read_word(memory, task + at + 3 * sizeof(void *))) == (uintptr_t)&PyContext_Type)
-            return task_fields = at;
-    return 0;
+            task_fields = at;
+    return task_fields;
 }
 
 bool cp_py_task_read(cp_memory *memory, uintptr_t address, cp_py_task *task) {
@@ -108,7 +106,7 @@ static uintptr_t task_woken_by(cp_memory *memory, uintptr_t future, uintptr_t ca
     for (int i = 0; !found && !hops && i < MAX_CELLS && (cell = tuple_item(memory, cells, i));
          i++) { // AnyIO's TaskGroup
         uintptr_t scope = cp_py_attribute(memory, POINTER(memory, cell, PyCellObject, ob_ref), &scope_key);
-        found = cp_py_attribute(memory, scope, &host_key);
+        found = cp_py_member(memory, scope, "_host_task");
     }
     return found;
 }

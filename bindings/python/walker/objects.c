@@ -1,5 +1,7 @@
 #include "objects.h"
 
+#include <structmember.h>
+
 enum { MAX_KEY_SIZE = 32, MAX_PROBES = 64 };
 
 uintptr_t cp_py_type(cp_memory *memory, uintptr_t object) {
@@ -101,6 +103,16 @@ uintptr_t cp_py_attribute_slot(cp_memory *memory, uintptr_t object, const cp_py_
     uintptr_t dict = instance_dict(memory, object, type, &values);
     if (dict || !values) return cp_py_item_slot(memory, dict, name);
     return find_slot(memory, POINTER(memory, type, PyHeapTypeObject, ht_cached_keys), values, name);
+}
+
+uintptr_t cp_py_member(cp_memory *memory, uintptr_t object, const char *name) {
+    uintptr_t type = cp_py_type(memory, object), at = type ? POINTER(memory, type, PyTypeObject, tp_members) : 0;
+    char text[MAX_KEY_SIZE];
+    size_t size = CP_MIN(strlen(name) + 1, sizeof text);
+    for (PyMemberDef member; at && cp_read(memory, at, &member, sizeof member) && member.name; at += sizeof member)
+        if (cp_read(memory, (uintptr_t)member.name, text, size) && memcmp(text, name, size) == 0)
+            return cp_read_word(memory, object + member.offset);
+    return 0;
 }
 
 uintptr_t cp_py_module(cp_memory *memory, const cp_py_key *name) {

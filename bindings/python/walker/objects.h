@@ -32,12 +32,16 @@ uintptr_t cp_py_item_slot(cp_memory *memory, uintptr_t dict, const cp_py_key *ke
 uintptr_t cp_py_attribute_slot(cp_memory *memory, uintptr_t object, const cp_py_key *name);
 
 static inline uintptr_t cp_py_item(cp_memory *memory, uintptr_t dict, const cp_py_key *key) {
-    return cp_read_word(memory, cp_py_item_slot(memory, dict, key));
+    uintptr_t slot = cp_py_item_slot(memory, dict, key);
+    return slot ? cp_read_word(memory, slot) : 0;
 }
 // Only those of the instance itself; a module's are its globals.
 static inline uintptr_t cp_py_attribute(cp_memory *memory, uintptr_t object, const cp_py_key *name) {
-    return cp_read_word(memory, cp_py_attribute_slot(memory, object, name));
+    uintptr_t slot = cp_py_attribute_slot(memory, object, name);
+    return slot ? cp_read_word(memory, slot) : 0;
 }
+// One that the instance's own class lists in its __slots__.
+uintptr_t cp_py_member(cp_memory *memory, uintptr_t object, const char *name);
 // From sys.modules of the main interpreter.
 uintptr_t cp_py_module(cp_memory *memory, const cp_py_key *name);
 
