@@ -1,0 +1,116 @@
+// The module's entry point, and the translation of errors and options.
+#include "module.h"
+
+void cp_lua_check(lua_State *L, cprof_status status) {
+    if (status != CPROF_OK) luaL_error(L, "cprof: %s", cprof_last_error());
+}
+
+const char *cp_lua_check_path(lua_State *L, int index) {
+    size_t size;
+    const char *path = luaL_checklstring(L, index, &size);
+    luaL_argcheck(L, strlen(path) == size, index, "the path has a zero byte");
+    return path;
+}
+
+void cp_lua_define_class(lua_State *L, const char *name, const luaL_Reg *metamethods, const luaL_Reg *methods) {
+    luaL_newmetatable(L, name);
+    lua_newtable(L);
+    luaL_setfuncs(L, methods, 0);
+    lua_setfield(L, -2, "__index");
+    luaL_setfuncs(L, metamethods, 0);
+    lua_pop(L, 1);
+}
+
+void *cp_lua_new_object(lua_State *L, const char *class, size_t size, int user_values) {
+    void *object = memset(lua_newuserdatauv(L, size, user_values), 0, size);
+    luaL_setmetatable(L, class);
+    return object;
+}
+
+// Replaces the value on top of the stack by its text.
+static void to_text(lua_State *L, const char *option) {
+    if (!lua_isstring(L, -1) && !lua_isboolean(L, -1))
+        luaL_error(L, "cprof: option '%s' cannot be a %s", option, luaL_typename(L, -1));
+    size_t size;
+    const char *text = luaL_tolstring(L, -1, &size);
+    if (strlen(text) != size) luaL_error(L, "cprof: option '%s' has a zero byte", option);
+    lua_remove(L, -2);
+}
+
+// Pops the value, a string, into the table at `texts`.
+static void add_setting(lua_State *L, int texts, const char *name, cp_lua_settings *settings) {
+    // One is kept free for a positional argument.
+    if (settings->count == CP_COUNT(settings->items) - 1) luaL_error(L, "cprof: too many options");
+    settings->items[settings->count++] = (cp_setting){name, lua_tostring(L, -1)};
+    lua_rawseti(L, texts, (lua_Integer)settings->count);
+}
+
+// A list is joined by commas. Named entries, as in where = { user = "ann" }, each become a setting.
+static void add_table(lua_State *L, int texts, const char *name, cp_lua_settings *settings) {
+    int table = lua_gettop(L);
+    size_t before = settings->count;
+    for (lua_pushnil(L); lua_next(L, table); lua_settop(L, table + 1)) {
+        if (lua_type(L, -2) != LUA_TSTRING) continue;
+        if (strcmp(name, "where") != 0) luaL_error(L, "cprof: option '%s' cannot be a table with named entries", name);
+        to_text(L, name);
+        lua_pushfstring(L, "%s=%s", lua_tostring(L, -2), lua_tostring(L, -1));
+        add_setting(L, texts, name, settings);
+    }
+    if (settings->count > before) return;
+    lua_pushliteral(L, "");
+    for (lua_Integer i = 1; i <= (lua_Integer)lua_rawlen(L, table); i++) {
+        lua_pushstring(L, i > 1 ? "," : "");
+        lua_rawgeti(L, table, i);
+        to_text(L, name);
+        lua_concat(L, 3);
+    }
+    add_setting(L, texts, name, settings);
+}
+
+void cp_lua_read_settings(lua_State *L, int index, const char *skipped, cp_lua_settings *settings) {
+    bool absent = lua_isnoneornil(L, index);
+    if (!absent) luaL_checktype(L, index, LUA_TTABLE);
+    settings->count = 0;
+    lua_newtable(L);
+    int texts = lua_gettop(L);
+    if (absent) return;
+    for (lua_pushnil(L); lua_next(L, index); lua_settop(L, texts + 1)) {
+        luaL_argcheck(L, lua_type(L, -2) == LUA_TSTRING, index, "options must have names");
+        const char *name = lua_tostring(L, -2);
+        if (skipped && strcmp(name, skipped) == 0) continue;
+        if (lua_istable(L, -1)) {
+            add_table(L, texts, name, settings);
+        } else {
+            to_text(L, name);
+            add_setting(L, texts, name, settings);
+        }
+    }
+}
+
+static int thread_cpu_time_ns(lua_State *L) {
+    uint64_t cpu;
+    if (cprof_thread_cpu_time_ns(luaL_optinteger(L, 1, 0), &cpu) == CPROF_OK)
+        lua_pushinteger(L, (lua_Integer)cpu);
+    else
+        lua_pushnil(L);
+    return 1;
+}
+
+int luaopen_cprof(lua_State *L) {
+    cp_lua_state *state = cp_lua_state_attach(L);
+    lua_newtable(L);
+    lua_pushliteral(L, CPROF_VERSION);
+    lua_setfield(L, -2, "version");
+    lua_pushcfunction(L, thread_cpu_time_ns);
+    lua_setfield(L, -2, "thread_cpu_time_ns");
+    cp_lua_open_markers(L, state);
+    cp_lua_open_profiles(L);
+    cp_lua_open_sessions(L);
+    return 1;
+}
+
+// For init.lua: attaches the state without making the module.
+int cp_lua_preload(lua_State *L) {
+    if (cprof_lua_attach(L) != CPROF_OK) cp_report_problem(cprof_last_error());
+    return 0;
+}
