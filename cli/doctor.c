@@ -2,6 +2,7 @@
 #include "cli.h"
 
 #include "base/error.h"
+#include "platform/platform.h"
 #include "platform/plugin.h"
 #include "platform/socket.h"
 #include "platform/trigger.h"
