@@ -24,7 +24,8 @@ class App {
     if (changes.range || changes.threads?.length) changes = { ...changes, diff: false };
     const state = Object.assign(this.state, changes);
     const { calls } = this.profile;
-    if ("foldNative" in changes) for (const shown of [this.profile, this.baseline]) shown?.calls.findNodes(!state.foldNative);
+    if ("foldNative" in changes)
+      for (const shown of [this.profile, this.baseline]) shown?.calls.findNodes(!state.foldNative);
     if (["weight", "diff", "foldNative", ...Object.keys(NOTHING_SELECTED)].some((name) => name in changes)) {
       this.summary = this.profile.summarize(state.weight, state);
       this.before = state.diff ? calls.timesIn(this.baseline.calls, this.baseline.summarize(state.weight)) : null;
@@ -59,12 +60,23 @@ class App {
     byId("title").textContent = profile.title.replace(/^\/\S*\//, "");
     byId("title").title = profile.title;
     document.title = profile.title ? `${profile.title} - cprof` : "cprof";
-    const facts = [`${duration(profile.duration)} elapsed`, `${duration(profile.cpu)} CPU`, `${count(profile.samples)} samples`];
+    const facts = [
+      `${duration(profile.duration)} elapsed`,
+      `${duration(profile.cpu)} CPU`,
+      `${count(profile.samples)} samples`,
+    ];
     if (profile.parked) facts.push(`${count(profile.parked)} parked thread${profile.parked > 1 ? "s" : ""} hidden`);
     byId("facts").textContent = byId("facts").title = facts.join(" · ");
     const problems = [...profile.problems, ...(this.baseline?.problems ?? []).map((text) => `Baseline: ${text}`)];
-    const notes = [...profile.thinning, ...(this.baseline?.thinning ?? []).map((text) => `Baseline: ${text}`), ...profile.notes];
-    byId("notices").append(...problems.map((text) => element("li.problem", text)), ...notes.map((text) => element("li", text)));
+    const notes = [
+      ...profile.thinning,
+      ...(this.baseline?.thinning ?? []).map((text) => `Baseline: ${text}`),
+      ...profile.notes,
+    ];
+    byId("notices").append(
+      ...problems.map((text) => element("li.problem", text)),
+      ...notes.map((text) => element("li", text)),
+    );
     byId("diff").hidden = !this.baseline;
     if (!this.hasGil) document.querySelector("[data-weight=gil]").remove();
     if (!profile.spanStats.length && !profile.pageStats.length) document.querySelector("[data-tab=spans]").remove();
@@ -80,7 +92,12 @@ class App {
     const used = new Set(this.profile.calls.functions.map((callee) => callee.kind));
     const languages = Object.entries(LANGUAGE_NAMES).filter(([kind]) => used.has(kind));
     byId("native").hidden = !used.has("native") || languages.length < 2;
-    const legend = state.diff ? [["slower", "Slower"], ["faster", "Faster"]] : languages;
+    const legend = state.diff
+      ? [
+          ["slower", "Slower"],
+          ["faster", "Faster"],
+        ]
+      : languages;
     byId("legend").replaceChildren(...legend.map(([color, name]) => element("span", swatch(color), name)));
   }
 
@@ -94,8 +111,12 @@ class App {
     const chips = [];
     if (state.diff) chips.push(chip(`${change(summary.total - this.before[0])} against the baseline`, { diff: false }));
     if (marker?.isSpan) chips.push(chip(`${marker.id ? "Page" : "Span"} ${marker.name}`, NOTHING_SELECTED));
-    else if (range) chips.push(chip(range.map((time) => instant(time, (range[1] - range[0]) / 20)).join(" to "), { range: null }));
-    if (threads.length) chips.push(chip(threads.length > 1 ? `${threads.length} threads` : threads[0].name, { threads: [], marker: null }));
+    else if (range)
+      chips.push(chip(range.map((time) => instant(time, (range[1] - range[0]) / 20)).join(" to "), { range: null }));
+    if (threads.length)
+      chips.push(
+        chip(threads.length > 1 ? `${threads.length} threads` : threads[0].name, { threads: [], marker: null }),
+      );
     if (zoom) chips.push(chip(`Zoom ${profile.calls.functionAt(zoom).name}`, { zoom: 0 }));
     byId("chips").replaceChildren(...chips);
     const matched = matching && profile.calls.timeUnder(matching, summary);
@@ -123,7 +144,8 @@ class App {
     divider.onpointerdown = (event) => divider.setPointerCapture(event.pointerId);
     divider.onpointermove = ({ pointerId, clientY }) => {
       const { box } = this.timeline;
-      if (divider.hasPointerCapture(pointerId)) box.style.height = `${Math.max(RULER_HEIGHT, clientY - box.offsetTop)}px`;
+      if (divider.hasPointerCapture(pointerId))
+        box.style.height = `${Math.max(RULER_HEIGHT, clientY - box.offsetTop)}px`;
     };
     document.onkeydown = (event) => this.key(event);
   }

@@ -36,7 +36,7 @@ class Tree {
   outermost(keys, keyCount) {
     const flags = new Uint8Array(this.size);
     const active = new Int32Array(keyCount);
-    for (let node = this.firstChild[0]; node; ) {
+    for (let node = this.firstChild[0]; node;) {
       flags[node] = active[keys[node]]++ === 0;
       let next = this.firstChild[node];
       for (; !next && node; node = this.parent[node]) {
@@ -168,7 +168,10 @@ class Calls {
       const nameOf = calls.functions.map((f) => names.number(`${f.kind}/${baseName(f.file)}/${f.name}`, () => 0));
       const path = new Int32Array(calls.nodes.size);
       for (let node = 1; node < path.length; node++)
-        path[node] = paths.number(path[calls.nodes.parent[node]] * nameCount + nameOf[calls.functionOfNode[node]], () => 0);
+        path[node] = paths.number(
+          path[calls.nodes.parent[node]] * nameCount + nameOf[calls.functionOfNode[node]],
+          () => 0,
+        );
       return path;
     };
     pathsOf(other).forEach((path, node) => (paths.items[path] += otherSummary.nodes.total[node]));

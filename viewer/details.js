@@ -12,11 +12,17 @@ function sourceDetails({ profile, summary, state }, callee) {
   const hottest = Math.max(...times.values());
   const nearby = [callee.line, ...times.keys()].flatMap((line) => [-2, -1, 0, 1, 2].map((step) => line + step));
   const textOf = (line) => sourceLine(profile, { file: callee.file, line });
-  const numbers = [...new Set(nearby)].filter((line) => times.has(line) || (line >= callee.line && textOf(line) !== undefined));
+  const numbers = [...new Set(nearby)].filter(
+    (line) => times.has(line) || (line >= callee.line && textOf(line) !== undefined),
+  );
   numbers.sort((a, b) => a - b);
   const rows = numbers.flatMap((line, i) => {
     const time = times.get(line);
-    const cells = [element("td.number", time && duration(time)), element("td.number.muted", `${line || "?"}`), element("td", textOf(line))];
+    const cells = [
+      element("td.number", time && duration(time)),
+      element("td.number.muted", `${line || "?"}`),
+      element("td", textOf(line)),
+    ];
     const row = element("tr", ...cells);
     if (time) row.style.setProperty("--heat", percent(0.4 * time, hottest));
     if (state.line?.owner === callee ? line === state.line.line : time === hottest) row.classList.add("sought");
@@ -24,7 +30,11 @@ function sourceDetails({ profile, summary, state }, callee) {
     return skipped ? [element("tr", element("td"), element("td.number.muted", "⋯"), element("td")), row] : [row];
   });
   const missing = own.every((row) => textOf(row.line) === undefined);
-  return [heading, element("table.source", ...rows), missing && element("p.empty", "The page does not hold this source.")];
+  return [
+    heading,
+    element("table.source", ...rows),
+    missing && element("p.empty", "The page does not hold this source."),
+  ];
 }
 
 /** For a function that has no lines: who called it. */
@@ -60,14 +70,18 @@ function markerDetails(app, marker) {
     return ["Flow", element("div", ...members.slice(from, from + 21).map((member) => link(member, members[0])))];
   });
   const stack = marker.stack && ["Stack", stackList(app.profile.calls.trace(marker.stack), 40)];
-  return [element("h2", swatch(app.timeline.markerColor(marker)), marker.name), definitions([...markerFacts(marker), ...flows, stack])];
+  return [
+    element("h2", swatch(app.timeline.markerColor(marker)), marker.name),
+    definitions([...markerFacts(marker), ...flows, stack]),
+  ];
 }
 
 /** With nothing chosen, it shows the function that has the hottest line. */
 function showDetails(box, app) {
   const { state, summary } = app;
   const callee = state.function ?? summary.hottestLine?.owner;
-  const content = state.marker && !state.function ? markerDetails(app, state.marker) : callee ? sourceDetails(app, callee) : [];
+  const content =
+    state.marker && !state.function ? markerDetails(app, state.marker) : callee ? sourceDetails(app, callee) : [];
   box.replaceChildren(...content.filter(Boolean));
   const sought = box.querySelector(".sought");
   box.scrollTop = sought ? sought.offsetTop + sought.offsetParent.offsetTop - box.clientHeight / 2 : 0;

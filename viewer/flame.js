@@ -37,7 +37,7 @@ class Flame extends Surface {
       }
     }
     this.setContentHeight((boxes.at(-1)?.y ?? 0) + FRAME_HEIGHT + FLAME_MARGIN);
-    for (let node = zoom; node; ) boxes.push({ ...place((node = parent[node]), FLAME_MARGIN, width), aboveZoom: true });
+    for (let node = zoom; node;) boxes.push({ ...place((node = parent[node]), FLAME_MARGIN, width), aboveZoom: true });
     this.boxes = boxes;
   }
 

@@ -41,7 +41,10 @@ class Table {
     const keyed = listing.rows.map((row) => [value(row), row]);
     keyed.sort(([a], [b]) => direction * ((a > b) - (a < b)));
     this.rows = keyed.slice(0, MOST_TABLE_ROWS).map(([, row]) => row);
-    const head = element("tr", ...listing.columns.map((column) => this.#heading(column, column.title === title && direction)));
+    const head = element(
+      "tr",
+      ...listing.columns.map((column) => this.#heading(column, column.title === title && direction)),
+    );
     const left = keyed.length - this.rows.length;
     const note = !keyed.length ? "Nothing here." : left ? `${count(left)} more; search to find them.` : "";
     this.box.replaceChildren(
@@ -124,12 +127,18 @@ const LISTINGS = {
       nameColumn(
         "Line",
         (row) => `${row.file}:${String(row.line).padStart(9)}`,
-        (row) => [element("span.muted", `${origin(row)} `), element("code", sourceLine(app.profile, row)?.trim() ?? row.owner.name)],
+        (row) => [
+          element("span.muted", `${origin(row)} `),
+          element("code", sourceLine(app.profile, row)?.trim() ?? row.owner.name),
+        ],
       ),
     ],
     sortedBy: "Self",
     rows: app.profile.calls.lines.filter(
-      (row) => row && app.summary.lines.total[row.id] > 0 && app.matches(row.owner.name, row.file, sourceLine(app.profile, row)),
+      (row) =>
+        row &&
+        app.summary.lines.total[row.id] > 0 &&
+        app.matches(row.owner.name, row.file, sourceLine(app.profile, row)),
     ),
     isChosen: (row) => row === app.state.line,
     choose: (row) => app.update({ function: row.owner, node: 0, line: row }),
@@ -138,8 +147,17 @@ const LISTINGS = {
   spans: (app) => ({
     name: "spans",
     columns: [
-      nameColumn("Name", (row) => row.name.toLowerCase(), (row) => [swatch(app.timeline.markerColor(row)), row.name]),
-      { title: "Count", value: (row) => row.count, cell: (row) => element("td.number", count(row.count)), isNumber: true },
+      nameColumn(
+        "Name",
+        (row) => row.name.toLowerCase(),
+        (row) => [swatch(app.timeline.markerColor(row)), row.name],
+      ),
+      {
+        title: "Count",
+        value: (row) => row.count,
+        cell: (row) => element("td.number", count(row.count)),
+        isNumber: true,
+      },
       ...["Total", "p50", "p99", "Max"].map((title) => timeColumn(title, microseconds(title.toLowerCase()))),
     ],
     sortedBy: "Total",
@@ -147,15 +165,25 @@ const LISTINGS = {
     isChosen: (row) => row.name === app.state.marker?.name,
     choose(row) {
       const named = app.profile.markers.filter((marker) => marker.isSpan && marker.name === row.name);
-      if (named.length) app.selectMarker(named.reduce((a, b) => (b.length > a.length ? b : a)), { reveal: true });
+      if (named.length)
+        app.selectMarker(
+          named.reduce((a, b) => (b.length > a.length ? b : a)),
+          { reveal: true },
+        );
     },
   }),
 
+  // The first row of the core's diff is the total, which the bar over the flame graph has.
   diff: (app) => ({
     name: "diff",
-    columns: [timeColumn("Before", microseconds("old")), timeColumn("After", microseconds("new")), changeColumn, functionColumn],
+    columns: [
+      timeColumn("Before", microseconds("old")),
+      timeColumn("After", microseconds("new")),
+      changeColumn,
+      functionColumn,
+    ],
     sortedBy: "Change",
-    rows: app.baseline[app.state.weight].filter((row) => app.matches(row.name, row.file)),
+    rows: app.baseline[app.state.weight].slice(1).filter((row) => app.matches(row.name, row.file)),
     isChosen: (row) => isSameFunction(row, app.state.function),
     choose: (row) => app.update({ function: app.profile.calls.functions.find((f) => isSameFunction(row, f)), node: 0 }),
   }),

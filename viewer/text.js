@@ -34,7 +34,8 @@ const definitions = (pairs) =>
 function duration(time) {
   const size = Math.abs(time);
   if (size === 0) return "0";
-  const [scale, unit] = size >= 999500 ? [1e6, "s"] : size >= 999.5 ? [1e3, "ms"] : size >= 1 ? [1, "µs"] : [1e-3, "ns"];
+  const [scale, unit] =
+    size >= 999500 ? [1e6, "s"] : size >= 999.5 ? [1e3, "ms"] : size >= 1 ? [1, "µs"] : [1e-3, "ns"];
   const scaled = size / scale;
   return `${(time / scale).toFixed(scaled >= 99.95 ? 0 : scaled >= 9.995 ? 1 : 2)} ${unit}`;
 }

@@ -124,7 +124,7 @@ class Timeline extends Surface {
     for (const members of flows.values()) {
       if (inView.length > MOST_ARROWS) break;
       if (members[0].start > this.to || members.at(-1).start < this.from) continue;
-      for (const link of links(members)) if (link[0].start <= this.to && link[1].start >= this.from) inView.push(link);
+      for (const link of links(members)) if (this.deservesArrow(...link)) inView.push(link);
     }
     pen.strokeStyle = pen.fillStyle = this.color("flow");
     Object.assign(pen, { globalAlpha: 0.35, lineWidth: 1 });
@@ -134,8 +134,17 @@ class Timeline extends Surface {
       for (const link of links(flows.get(flow))) this.paintArrow(pen, ...link);
   }
 
+  /** cprof's own flows between the tasks of one thread would bury its markers. */
+  deservesArrow(source, target) {
+    if (source.category === "handover" && source.thread === target.thread) return false;
+    return source.start <= this.to && target.start >= this.from;
+  }
+
   paintArrow(pen, source, target) {
-    const place = (marker, time) => [clamp(this.xOf(time), -1e4, 1e4), marker.track.markerTop(marker) + MARKER_HEIGHT / 2];
+    const place = (marker, time) => [
+      clamp(this.xOf(time), -1e4, 1e4),
+      marker.track.markerTop(marker) + MARKER_HEIGHT / 2,
+    ];
     const [x0, y0] = place(source, Math.min(source.end, target.start));
     const [x1, y1] = place(target, target.start);
     const bend = clamp((x1 - x0) / 2, 14, 80);
@@ -144,7 +153,12 @@ class Timeline extends Surface {
     pen.bezierCurveTo(x0 + bend, y0, x1 - bend - 5, y1, x1 - 5, y1);
     pen.stroke();
     pen.beginPath();
-    for (const [dx, dy] of [[0, 0], [-6, -3.5], [-6, 3.5]]) pen.lineTo(x1 + dx, y1 + dy);
+    for (const [dx, dy] of [
+      [0, 0],
+      [-6, -3.5],
+      [-6, 3.5],
+    ])
+      pen.lineTo(x1 + dx, y1 + dy);
     pen.fill();
   }
 
@@ -200,8 +214,11 @@ class Timeline extends Surface {
   }
 
   wheel(event) {
-    const sideways = event.shiftKey ? event.deltaX || event.deltaY : Math.abs(event.deltaX) > Math.abs(event.deltaY) && event.deltaX;
-    if (event.ctrlKey || event.metaKey) this.zoomBy(Math.exp(clamp(event.deltaY, -40, 40) / 120), this.timeOf(this.point(event).x));
+    const sideways = event.shiftKey
+      ? event.deltaX || event.deltaY
+      : Math.abs(event.deltaX) > Math.abs(event.deltaY) && event.deltaX;
+    if (event.ctrlKey || event.metaKey)
+      this.zoomBy(Math.exp(clamp(event.deltaY, -40, 40) / 120), this.timeOf(this.point(event).x));
     else if (sideways) this.pan(sideways * this.pixel);
     else return;
     event.preventDefault();
@@ -234,7 +251,8 @@ class Timeline extends Surface {
     if (marker.row < 0) this.toggleFold(marker.track);
     const length = marker.end - marker.start;
     if (length && (length < 3 * this.pixel || length > this.to - this.from)) this.zoomTo([marker.start, marker.end], 4);
-    else if (marker.start < this.from || marker.end > this.to) this.pan((marker.start + marker.end - this.from - this.to) / 2);
+    else if (marker.start < this.from || marker.end > this.to)
+      this.pan((marker.start + marker.end - this.from - this.to) / 2);
     const top = marker.track.markerTop(marker);
     this.reveal(top - RULER_HEIGHT - ACTIVITY_HEIGHT, top + MARKER_HEIGHT + 2);
   }
@@ -249,8 +267,12 @@ class Timeline extends Surface {
 
   stepMarker(step) {
     const { profile, state, matching } = this.app;
-    const markers = profile.markers.filter((marker) => marker === state.marker || !matching || this.app.matches(marker.name, marker.label));
-    const next = state.marker ? markers[markers.indexOf(state.marker) + step] : markers.find((marker) => marker.end >= this.from);
+    const markers = profile.markers.filter(
+      (marker) => marker === state.marker || !matching || this.app.matches(marker.name, marker.label),
+    );
+    const next = state.marker
+      ? markers[markers.indexOf(state.marker) + step]
+      : markers.find((marker) => marker.end >= this.from);
     if (next) this.app.selectMarker(next, { reveal: true });
   }
 

@@ -4,8 +4,8 @@ const GUTTER = 190; // the width of the names on the left
 const ACTIVITY_HEIGHT = 28;
 const MARKER_HEIGHT = 16;
 const FOLDED_DEPTH = 3; // rows of nested spans, until a track is unfolded
-const FOLDED_LANES = 6; // rows of overlapping spans, likewise; further lanes share them
-const UNFOLDED_ROWS = 60;
+const FOLDED_LANES = 8; // rows of overlapping spans, likewise
+const UNFOLDED_ROWS = 60; // of each; further ones share rows
 
 class ProcessTrack {
   height = 22;
@@ -46,7 +46,8 @@ class ThreadTrack {
     for (const marker of this.thread.markers) {
       const { lane, depth = 0 } = marker;
       marker.track = this;
-      marker.row = lane ? nested + ((lane - 1) % overlapping) : depth < nested ? depth : folded ? -1 : nested - 1;
+      if (folded && (lane ? lane > overlapping : depth >= nested)) marker.row = -1;
+      else marker.row = lane ? nested + ((lane - 1) % overlapping) : Math.min(depth, nested - 1);
     }
     this.folded = folded;
     this.markerRows = nested + overlapping;
@@ -95,12 +96,14 @@ class ThreadTrack {
       });
     }
     pen.fillStyle = timeline.color("waiting");
-    bins.sampled.forEach((share, x) => share > 0 && reached[x] < 3 && pen.fillRect(GUTTER + x, base - 3, 1, 3 - reached[x]));
+    bins.sampled.forEach(
+      (share, x) => share > 0 && reached[x] < 3 && pen.fillRect(GUTTER + x, base - 3, 1, 3 - reached[x]),
+    );
     this.paintMarkers(pen);
   }
 
   markerTop(marker) {
-    return this.y + ACTIVITY_HEIGHT + (marker.row < 0 ? FOLDED_DEPTH - 1 : marker.row) * MARKER_HEIGHT + 1;
+    return this.y + ACTIVITY_HEIGHT + (marker.row < 0 ? this.markerRows - 1 : marker.row) * MARKER_HEIGHT + 1;
   }
 
   paintMarkers(pen) {
@@ -134,8 +137,10 @@ class ThreadTrack {
     const { timeline, thread, y } = this;
     const chosen = timeline.app.state.threads.includes(thread);
     if (chosen) timeline.fill("tint", 0, y, GUTTER, this.height - 1);
-    const used = paintFigure(timeline, thread.cpu ? duration(thread.cpu) : "", y);
-    if (this.foldable) timeline.write("accent", this.folded ? "▸ all rows" : "▾ fewer rows", 20, y + ACTIVITY_HEIGHT + 9);
+    const used = paintFigure(timeline, thread.tasks ? "tasks" : thread.cpu ? duration(thread.cpu) : "", y);
+    const more = this.depth + this.lanes - this.markerRows;
+    const control = this.folded ? `▸ ${count(more)} more row${more > 1 ? "s" : ""}` : "▾ fewer rows";
+    if (this.foldable) timeline.write("accent", control, 20, y + ACTIVITY_HEIGHT + 9);
     timeline.font(12, chosen ? 600 : 400);
     timeline.write(chosen ? "accent" : "text", thread.name || `thread ${thread.tid}`, 20, y + 15, GUTTER - 36 - used);
   }
@@ -147,7 +152,10 @@ class ThreadTrack {
     for (const marker of x >= GUTTER && row >= 0 ? this.thread.markers : []) {
       if (marker.row !== row) continue;
       const distance = Math.max(0, this.timeline.xOf(marker.start) - x, x - this.timeline.xOf(marker.end));
-      if (distance < bestDistance || (best && distance === bestDistance && marker.end - marker.start < best.end - best.start))
+      if (
+        distance < bestDistance ||
+        (best && distance === bestDistance && marker.end - marker.start < best.end - best.start)
+      )
         [best, bestDistance] = [marker, distance];
     }
     return best;
@@ -156,10 +164,21 @@ class ThreadTrack {
   describe({ x, y }) {
     const { thread, timeline } = this;
     const heading = element("strong", thread.name);
-    if (thread.tasks) return [heading, element("div", `Awaited ${duration(thread.wall)}, summed over tasks. Click the name to see where.`)];
+    if (thread.tasks)
+      return [
+        heading,
+        element("div", `Awaited ${duration(thread.wall)}, summed over tasks. Click the name to see where.`),
+      ];
     if (x < GUTTER) {
       const cpu = thread.cpu === undefined ? "not available" : duration(thread.cpu);
-      return [heading, definitions([["Id", `${thread.tid}`], ["Wall", duration(thread.wall)], ["CPU", cpu]])];
+      return [
+        heading,
+        definitions([
+          ["Id", `${thread.tid}`],
+          ["Wall", duration(thread.wall)],
+          ["CPU", cpu],
+        ]),
+      ];
     }
     const time = timeline.timeOf(x);
     const { start, end, stack, state } = thread.rows;
@@ -182,7 +201,8 @@ class CounterTrack {
 
   paint(pen) {
     const { timeline, counter } = this;
-    const yOf = (value) => this.y + this.height - 3 - ((value - this.least) / (this.most - this.least || 1)) * (this.height - 7);
+    const yOf = (value) =>
+      this.y + this.height - 3 - ((value - this.least) / (this.most - this.least || 1)) * (this.height - 7);
     const xOf = (time) => clamp(timeline.xOf(time), GUTTER - 2, timeline.width + 2);
     pen.beginPath();
     pen.moveTo(xOf(counter.time[0]), yOf(0));
@@ -225,7 +245,13 @@ function paintFigure(timeline, text, y) {
 
 function paintDiamond(pen, color, edge, x, y) {
   pen.beginPath();
-  for (const [dx, dy] of [[0, -5], [4, 0], [0, 5], [-4, 0]]) pen.lineTo(x + dx, y + dy);
+  for (const [dx, dy] of [
+    [0, -5],
+    [4, 0],
+    [0, 5],
+    [-4, 0],
+  ])
+    pen.lineTo(x + dx, y + dy);
   pen.closePath();
   Object.assign(pen, { fillStyle: color, strokeStyle: edge, lineWidth: 0.75 });
   pen.fill();
@@ -233,7 +259,8 @@ function paintDiamond(pen, color, edge, x, y) {
 }
 
 function stackList(functions, most = 12) {
-  const line = (callee) => element("div", swatch(callee.kind), callee.name, element("span.muted", ` ${origin(callee)}`));
+  const line = (callee) =>
+    element("div", swatch(callee.kind), callee.name, element("span.muted", ` ${origin(callee)}`));
   const rest = functions.length > most && element("div.muted", `and ${functions.length - most} callers`);
   return element("div", ...functions.slice(0, most).map(line), rest);
 }

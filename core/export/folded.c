@@ -15,7 +15,7 @@ static void write_lines(cp_exporter *exporter, const cp_call_tree *tree) {
         cp_bytes_add(&path, label.data, label.size);
         size_at_depth[node->depth] = path.size;
         uint64_t microseconds = cp_round(&rounding, node->self);
-        if (!microseconds) continue;
+        if (!microseconds || !path.data) continue;
         cp_bytes_add(exporter->out, path.data, path.size);
         cp_json_int(exporter->out, " ", (int64_t)microseconds);
         cp_bytes_add(exporter->out, "\n", 1);

@@ -27,19 +27,28 @@ void cp_json_text(cp_bytes *out, const char *before, cp_text text) {
     cp_json_raw(out, "\"");
 }
 
-void cp_json_fixed(cp_bytes *out, const char *before, int64_t value, int decimals) {
-    char digits[48], *end = digits + sizeof digits, *at = end;
+void cp_json_digits(cp_bytes *out, int64_t value, int decimals) {
+    enum { MOST = 32 };
+    char digits[2 * MOST], *end = digits + MOST, *at = end;
     uint64_t left = value < 0 ? -(uint64_t)value : (uint64_t)value;
+    for (; decimals >= 3 && left % 1000 == 0; decimals -= 3) left /= 1000;
     for (; decimals && left % 10 == 0; decimals--) left /= 10;
     if (decimals) {
         for (; decimals; decimals--, left /= 10) *--at = (char)('0' + left % 10);
         *--at = '.';
     }
+    for (; left >= 100; left /= 100) {
+        unsigned pair = (unsigned)(left % 100);
+        *--at = (char)('0' + pair % 10);
+        *--at = (char)('0' + pair / 10);
+    }
     do *--at = (char)('0' + left % 10);
     while (left /= 10);
     if (value < 0) *--at = '-';
-    cp_json_raw(out, before);
-    cp_bytes_add(out, at, (size_t)(end - at));
+    uint8_t *to = cp_bytes_room(out, MOST);
+    if (!to) return;
+    memcpy(to, at, MOST); // a fixed size needs no call
+    out->size += (size_t)(end - at);
 }
 
 void cp_json_exact_int(cp_bytes *out, const char *before, int64_t value) {

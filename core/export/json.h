@@ -11,7 +11,11 @@ static inline void cp_json_string(cp_bytes *out, const char *before, const char 
     cp_json_text(out, before, cp_text_of(string));
 }
 // value / 10^decimals, exactly, with no trailing zeros.
-void cp_json_fixed(cp_bytes *out, const char *before, int64_t value, int decimals);
+void cp_json_digits(cp_bytes *out, int64_t value, int decimals);
+static inline void cp_json_fixed(cp_bytes *out, const char *before, int64_t value, int decimals) {
+    cp_json_raw(out, before);
+    cp_json_digits(out, value, decimals);
+}
 static inline void cp_json_int(cp_bytes *out, const char *before, int64_t value) {
     cp_json_fixed(out, before, value, 0);
 }

@@ -142,7 +142,7 @@ static void write_sources(cp_viewer *viewer) {
     for (size_t first = 0, end = 0; first < count && size < MOST_SOURCE_TEXT; first = end) {
         while (end < count && wanted[end].file == wanted[first].file) end++;
         cp_bytes source = {0};
-        if (find_source(viewer, wanted[first].file, &source)) {
+        if (find_source(viewer, wanted[first].file, &source) && source.data) {
             cp_json_text(viewer->out, files++ ? ",[" : "[", cp_profile_text(profile, wanted[first].file));
             cp_json_raw(viewer->out, ",{");
             size += write_lines(viewer->out, cp_bytes_view(&source), wanted + first, wanted + end);
