@@ -44,6 +44,7 @@ typedef enum {
     CP_THREAD_BLOCKED,
     CP_THREAD_GONE,
     CP_THREAD_HIDDEN, // blocked, but the system will not say where
+    CP_THREAD_UNKNOWN,
 } cp_thread_position;
 
 // Descriptors kept open on a thread that is asked about often; -1 when not open.

@@ -5,6 +5,8 @@
 #include "buffer/writer.h"
 #include "sampler/unwind.h"
 
+#include <errno.h>
+
 static void emit(cp_sampler *sampler, cp_thread *thread, uint64_t time, cp_share share, cp_sample sample) {
     if (!share.wall && !sample.settles) return;
     sample.thread = &thread->info;
@@ -187,7 +189,12 @@ bool cp_thread_look(cp_sampler *sampler, cp_thread *thread) {
         cp_sampler_problem(sampler, false,
                            "the process may not inspect its own threads, as after dropping privileges, "
                            "so waits have no native frames");
-    if (position == CP_THREAD_RUNNABLE)
+    if (position == CP_THREAD_UNKNOWN)
+        cp_sampler_problem(
+            sampler, false,
+            "threads could not be inspected (%s), so waits are guessed from CPU clocks and have no native frames",
+            strerror(errno));
+    if (position == CP_THREAD_RUNNABLE || (position == CP_THREAD_UNKNOWN && moved))
         cp_thread_tend_triggers(sampler, thread);
     else if (position == CP_THREAD_GONE)
         cp_thread_end(sampler, thread);

@@ -81,7 +81,8 @@ void cp_thread_files_close(cp_thread_files *files) {
 static cp_thread_position locate_roughly(int64_t tid) {
     char text[128];
     const char *name_end = cp_task_file_read(tid, "stat", NULL, text, sizeof text) ? strrchr(text, ')') : NULL;
-    return !name_end || name_end[2] == 'R' ? CP_THREAD_RUNNABLE : CP_THREAD_HIDDEN;
+    if (!name_end) return errno == ENOENT || errno == ESRCH ? CP_THREAD_GONE : CP_THREAD_UNKNOWN;
+    return name_end[2] == 'R' ? CP_THREAD_RUNNABLE : CP_THREAD_HIDDEN;
 }
 
 // The file says "running", or has the call's number (-1 for none), its arguments, the stack pointer and the pc.
