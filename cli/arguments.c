@@ -79,3 +79,14 @@ const char *cli_take(cli_arguments *arguments, const char *name) {
     }
     return NULL;
 }
+
+bool cli_take_switch(cli_arguments *arguments, const char *name) {
+    bool given = false;
+    while (cli_take(arguments, name)) given = true;
+    return given;
+}
+
+void cli_negate_switches(cli_arguments *arguments) {
+    for (cp_setting *setting = arguments->settings; setting < arguments->settings + arguments->count; setting++)
+        if (!strncmp(setting->name, "no_", 3)) *setting = (cp_setting){setting->name + 3, "false"};
+}

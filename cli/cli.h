@@ -20,7 +20,7 @@ typedef struct {
 typedef struct {
     const char *usage;            // after "cprof "
     const char *about, *examples; // for --help
-    const cli_option *options[3]; // lists that each end with a NULL name
+    const cli_option *options[4]; // lists that each end with a NULL name
     bool stops_at_word;           // the first word, and all after it, is a command to run
 } cli_syntax;
 
@@ -36,6 +36,14 @@ typedef struct {
 void cli_parse(const cli_syntax *syntax, int argc, char **argv, cli_arguments *arguments);
 // Removes the first setting of that name and returns its value, or NULL.
 const char *cli_take(cli_arguments *arguments, const char *name);
+// Removes all of that name, and says whether there was any.
+bool cli_take_switch(cli_arguments *arguments, const char *name);
+// Turns "no_native" into "native" with the value "false", and so on.
+void cli_negate_switches(cli_arguments *arguments);
+
+void cli_raise_descriptor_limit(void);
+// The Python that this cprof was installed in, if that can be told. Call it once.
+char *cli_find_python(void);
 
 int cli_run(int argc, char **argv);
 int cli_view_profile(const cprof_profile *profile);
@@ -44,3 +52,8 @@ int cli_convert(int argc, char **argv);
 int cli_diff(int argc, char **argv);
 int cli_merge(int argc, char **argv);
 int cli_view(int argc, char **argv);
+int cli_daemon(int argc, char **argv);
+int cli_ps(int argc, char **argv);
+int cli_record(int argc, char **argv);
+int cli_top(int argc, char **argv);
+int cli_dump(int argc, char **argv);

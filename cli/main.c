@@ -6,6 +6,8 @@
 #include <ctype.h>
 #include <stdio.h>
 
+const bool cp_is_the_command = true;
+
 static const struct {
     const char *name;
     int (*run)(int argc, char **argv);
@@ -17,6 +19,11 @@ static const struct {
     {"convert", cli_convert, "write a profile in another format"},
     {"diff", cli_diff, "compare two profiles"},
     {"merge", cli_merge, "join profiles into one"},
+    {"ps", cli_ps, "list the running programs that can be reached"},
+    {"record", cli_record, "profile running programs for a while, or save their recent past"},
+    {"top", cli_top, "watch running programs live"},
+    {"dump", cli_dump, "print the stack of every thread of a running program"},
+    {"daemon", cli_daemon, "keep track of programs started with CPROF_SOCKET"},
 };
 
 int cli_fail(cprof_status status) {

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/values.h"
+#include "cli.h"
 #include "run_signals.h"
 
 #include <errno.h>
@@ -30,8 +31,7 @@ static bool is_on_path(const char *program) {
     return false;
 }
 
-// The one that this cprof was installed in, if that can be told.
-static char *find_python(void) {
+char *cli_find_python(void) {
     static char path[PATH_MAX + 16];
     const char *given = getenv("CPROF_PYTHON"); // by `python -m cprof`
     if (given) snprintf(path, sizeof path, "%s", given);
@@ -43,7 +43,7 @@ static char *find_python(void) {
 }
 
 cprof_status cli_expand_command(const char *module, char **words, int count, char ***command) {
-    char *python = find_python();
+    char *python = cli_find_python();
     if (!module && !count) return cp_fail(CPROF_ERROR_ARGUMENT, "run needs a program, as in: cprof run app.py");
     char **next = *command = calloc((size_t)count + 4, sizeof *next);
     if (!next) return cp_out_of_memory();
@@ -75,6 +75,13 @@ static _Noreturn void await_launch(int channel, char **command) {
     _exit(1);
 }
 
+void cli_raise_descriptor_limit(void) {
+    // Each of the recorded processes takes two of our descriptors.
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+}
+
 cprof_status cli_prepare_program(char **command, cli_program *program) {
     int channel[2];
     cli_hold_signals();
@@ -87,10 +94,7 @@ cprof_status cli_prepare_program(char **command, cli_program *program) {
         await_launch(channel[1], command);
     }
     program->channel = channel[0];
-    // Each of the program's processes takes two of our descriptors.
-    struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+    cli_raise_descriptor_limit();
     return CPROF_OK;
 }
 

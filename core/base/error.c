@@ -9,7 +9,7 @@
 // A key, because a thread-local array would use up the little static TLS that a loaded library may have.
 static pthread_key_t message_key;
 
-__attribute__((constructor)) static void create_key(void) { pthread_key_create(&message_key, free); }
+__attribute__((constructor(110))) static void create_key(void) { pthread_key_create(&message_key, free); }
 
 cprof_status cp_fail(cprof_status status, const char *format, ...) {
     char line[CP_ERROR_SIZE];

@@ -105,6 +105,16 @@ cprof_status cp_output_check(const char *path) {
     return CPROF_OK;
 }
 
+cprof_status cp_write_file(const char *path, cp_text content) {
+    cp_output output;
+    CP_TRY(cp_output_open(&output, path));
+    cprof_status status = cp_output_write(&output, content.data, content.size);
+    if (status == CPROF_OK && output.partial && fdatasync(output.fd) != 0) status = cannot_write(path);
+    if (status == CPROF_OK) return cp_output_commit(&output);
+    cp_output_abandon(&output);
+    return status;
+}
+
 cprof_status cp_read_file(const char *path, cp_bytes *content) {
     int fd = open(path, O_RDONLY | O_CLOEXEC);
     ssize_t got = fd < 0 ? -1 : 1;

@@ -24,5 +24,7 @@ void cp_expand_path(const char *pattern, int pid, char *path, size_t size);
 
 // Finds out, without changing anything, whether `path` could be written.
 cprof_status cp_output_check(const char *path);
+// Returns once the content is on the disk.
+cprof_status cp_write_file(const char *path, cp_text content);
 // Appends the whole file to `content`.
 cprof_status cp_read_file(const char *path, cp_bytes *content);

@@ -1,6 +1,8 @@
 // Which processes a controller records, and which it has to do without.
 #include "control/controller.h"
 
+#include "daemon/broker.h"
+
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -14,17 +16,21 @@ cprof_status cp_controller_listen(cp_controller *controller) {
     if (getentropy(random, sizeof random) != 0)
         return cp_fail(CPROF_ERROR_IO, "cannot get random bytes: %s", strerror(errno));
     if (!*address)
-        snprintf(address, CP_ADDRESS_SIZE, "@cprof-%d-%016" PRIx64 ":%016" PRIx64 "%016" PRIx64, getpid(), random[0],
-                 random[1], random[2]);
+        snprintf(address, CP_ADDRESS_SIZE, CP_SOCKET_PREFIX "%d-%016" PRIx64 ":%016" PRIx64 "%016" PRIx64, getpid(),
+                 random[0], random[1], random[2]);
     snprintf(name, sizeof name, "%.*s", (int)(strrchr(address, ':') - address), address);
     controller->listener = cp_socket_listen(name);
-    return controller->listener < 0 ? cp_fail(CPROF_ERROR_IO, "cannot open a socket: %s", strerror(errno)) : CPROF_OK;
+    if (controller->listener < 0) return cp_fail(CPROF_ERROR_IO, "cannot open a socket: %s", strerror(errno));
+    const char *path = controller->daemon ? controller->daemon->socket : NULL;
+    if (!path || (controller->daemon_listener = cp_socket_listen_at_path(path)) >= 0) return CPROF_OK;
+    return cp_fail(CPROF_ERROR_IO, "cannot listen at %s: %s", path,
+                   errno == EADDRINUSE ? "a daemon is there already" : strerror(errno));
 }
 
-void cp_controller_accept(cp_controller *controller) {
+void cp_controller_accept(cp_controller *controller, int listener) {
     enum { AT_ONCE = 64 };
     for (int i = 0; i < AT_ONCE; i++) {
-        int fd = cp_socket_accept(controller->listener);
+        int fd = cp_socket_accept(listener);
         if (fd < 0 && errno != EAGAIN) controller->listen_again = cp_now() + 20 * CP_MILLISECOND;
         if (fd < 0 && errno == EMFILE)
             cp_archive_problem(&controller->archive, 0,
@@ -33,6 +39,7 @@ void cp_controller_accept(cp_controller *controller) {
         cp_peer *peer = cp_peer_open(fd);
         // Root's children may become other users. Those are known by the secret alone.
         bool welcome = peer && (peer->credentials.uid == geteuid() || peer->credentials.uid == 0 || geteuid() == 0);
+        if (peer) peer->needs_no_secret = listener == controller->daemon_listener;
         if (peer && !(welcome && CP_PUSH(&controller->peers, peer))) cp_peer_close(peer);
     }
 }
@@ -69,6 +76,7 @@ static void forgive_exec(cp_controller *controller, const cp_peer *again) {
 
 void cp_controller_greet(cp_controller *controller, cp_peer *peer, const cp_message *hello) {
     int64_t pid = peer->credentials.pid;
+    if (hello->type == CP_MESSAGE_QUESTION) return cp_broker_greet(controller, peer, &hello->question);
     if (hello->type != CP_MESSAGE_HELLO) return cp_peer_refuse(peer, "expected a greeting");
     if (hello->hello.version != CP_PROTOCOL_VERSION) {
         if (peer->credentials.uid == geteuid())
@@ -78,12 +86,15 @@ void cp_controller_greet(cp_controller *controller, cp_peer *peer, const cp_mess
                                hello->hello.version, CP_PROTOCOL_VERSION);
         return cp_peer_refuse(peer, "the controller is from another release of cprof");
     }
-    if (!cp_text_equal(hello->hello.secret, cp_text_of(strrchr(controller->address, ':') + 1)))
+    if (!peer->needs_no_secret &&
+        !cp_text_equal(hello->hello.secret, cp_text_of(strrchr(controller->address, ':') + 1)))
         return cp_peer_refuse(peer, "wrong secret");
     controller->root_joined |= pid == controller->root;
     if (controller->stopping) return cp_peer_refuse(peer, "the session has stopped");
-    if (!controller->options.children && pid != controller->root)
+    if (!controller->options.children && controller->root && pid != controller->root)
         return cp_peer_refuse(peer, "the session leaves children out");
+    cp_broker_introduce(controller, peer);
+    if (controller->options.standby) return cp_peer_stand_by(peer, controller->options.children);
     if (!controller->first_joined) controller->first_joined = cp_now();
     cp_start start = what_to_record(controller);
     cp_peer_start(peer, hello, &start, ++controller->streams);
@@ -93,7 +104,7 @@ void cp_controller_greet(cp_controller *controller, cp_peer *peer, const cp_mess
 }
 
 static bool is_peer(const cp_controller *controller, int64_t pid) {
-    if (cp_map_get(&controller->awaited, (uint64_t)pid)) return true;
+    if (pid == getpid() || cp_map_get(&controller->awaited, (uint64_t)pid)) return true;
     for (size_t i = 0; i < controller->peers.count; i++)
         if (controller->peers.items[i]->credentials.pid == pid) return true;
     return false;

@@ -5,6 +5,7 @@
 #include "control/link.h"
 #include "marker/categories.h"
 #include "platform/service.h"
+#include "platform/socket.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -15,13 +16,16 @@ enum { MAX_LINKS = CP_MAX_TAPS + 8, MAX_PROBLEMS = 32 };
 
 // The program's side of a link.
 typedef struct {
-    enum { VACANT, WANTED, OPEN, RECORDING } state;
+    enum { VACANT, WANTED, OPEN, ADMITTED } state;
     uint64_t serial;
-    int64_t joiner;
+    int64_t joiner; // 0 for an invitation
     bool follows_children;
     uint64_t retry_until; // a link that fails before then is tried again
+    uint64_t retry_at, retry_gap;
     char address[CP_ADDRESS_SIZE];
 } membership;
+
+static bool is_daemon(const char *address) { return *address == '/'; }
 
 // What the program's threads share with the recorder.
 static struct {
@@ -51,7 +55,7 @@ typedef struct {
     cp_link links[MAX_LINKS];
     bool open[MAX_LINKS];
     size_t problems_sent;
-    uint64_t next_retry; // or 0
+    uint64_t next_retry;
 } agent;
 
 static void want_pass(void) {
@@ -73,10 +77,10 @@ static void close_link(agent *self, size_t i) {
     membership *member = &shared.members[i];
     if (self->links[i].rejoins) member->retry_until = cp_now() + 10 * CP_SECOND;
     member->state = cp_now() < member->retry_until && !shared.exiting ? WANTED : VACANT;
-    if (member->state == WANTED)
-        self->next_retry = cp_now() + 2 * CP_MILLISECOND;
-    else
-        asked = true;
+    member->retry_gap = is_daemon(member->address) ? CP_MIN(2 * member->retry_gap + 20 * CP_MILLISECOND, CP_SECOND)
+                                                   : 2 * CP_MILLISECOND;
+    member->retry_at = cp_now() + member->retry_gap;
+    asked = true;
     pthread_mutex_unlock(&shared.lock);
 }
 
@@ -107,9 +111,13 @@ static bool answer_program(agent *self) {
         if (shared.exiting && self->open[i])
             UNLOCKED(cp_link_say_goodbye(&self->links[i], &self->recording, shared.exit_status));
     bool linked = false;
+    self->next_retry = UINT64_MAX;
     for (size_t i = 0; i < shared.member_count; i++) {
-        if (shared.members[i].state == WANTED) open_link(self, i);
-        linked |= self->open[i];
+        membership *member = &shared.members[i];
+        if (member->state == WANTED && shared.exiting) member->state = VACANT;
+        if (member->state == WANTED && cp_now() >= member->retry_at) open_link(self, i);
+        if (member->state == WANTED) self->next_retry = CP_MIN(self->next_retry, member->retry_at);
+        linked |= member->state != VACANT;
     }
     if (!linked) shared.thread = LEAVING;
     pthread_cond_broadcast(&shared.changed);
@@ -117,18 +125,22 @@ static bool answer_program(agent *self) {
     return linked;
 }
 
+static void accept_invitation(cp_text address);
+
 static void serve_link(agent *self, size_t i) {
     cp_link *link = &self->links[i];
-    bool recording = link->tap;
-    cprof_status status = cp_link_serve(link, &self->recording, want_pass);
-    if (status == CPROF_OK && (recording || !link->tap)) return;
+    bool admitted = link->admitted;
+    cprof_status status = cp_link_serve(link, &self->recording, want_pass, accept_invitation);
+    if (status == CPROF_OK && (admitted || !link->admitted)) return;
     cp_channel_send(&link->channel);
-    if (status == CPROF_OK) cp_sampler_expect(self->recording.sampler, shared.members[i].joiner);
+    if (status == CPROF_OK && link->tap) cp_sampler_expect(self->recording.sampler, shared.members[i].joiner);
     pthread_mutex_lock(&shared.lock);
     if (status == CPROF_OK) {
-        shared.members[i].state = RECORDING;
-        shared.members[i].retry_until = 0;
-        shared.members[i].follows_children = link->tap->options.children;
+        membership *member = &shared.members[i];
+        member->state = ADMITTED;
+        member->retry_until = is_daemon(member->address) ? UINT64_MAX : 0;
+        member->retry_gap = 0;
+        member->follows_children = link->follows_children;
         self->problems_sent = 0;
     } else {
         note_failure();
@@ -153,8 +165,8 @@ static void run_agent(__attribute__((unused)) void *unused) {
             polled[count] = i;
             fds[count++] = cp_channel_poll(&self->links[i].channel);
         }
-        cp_service_wait(fds, count, asked ? 0 : self->next_retry ? CP_MIN(deadline, self->next_retry) : deadline);
-        if (self->next_retry && cp_now() >= self->next_retry) self->next_retry = 0, asked = true;
+        cp_service_wait(fds, count, asked ? 0 : CP_MIN(deadline, self->next_retry));
+        if (cp_now() >= self->next_retry) asked = true;
         for (size_t i = 0; i < count; i++)
             if (fds[i].revents & ~POLLOUT) serve_link(self, polled[i]);
     }
@@ -185,16 +197,34 @@ static cprof_status add_member(const char *address, membership **added) {
     shared.thread = RUNNING;
     *member = (membership){WANTED, ++shared.joins, cp_thread_id(), .follows_children = true};
     strcpy(member->address, address);
+    if (is_daemon(address)) member->retry_until = UINT64_MAX;
     snprintf(shared.failure, sizeof shared.failure, "the controller hung up");
     *added = member;
     ask();
     return CPROF_OK;
 }
 
+static void accept_invitation(cp_text invitation) {
+    char address[CP_ADDRESS_SIZE];
+    snprintf(address, sizeof address, "%.*s", (int)invitation.size, invitation.data);
+    if (strncmp(address, CP_SOCKET_PREFIX, strlen(CP_SOCKET_PREFIX)) != 0) return;
+    pthread_mutex_lock(&shared.lock);
+    membership *member = NULL;
+    if (!find_member(address)) add_member(address, &member);
+    if (member) member->joiner = 0;
+    pthread_mutex_unlock(&shared.lock);
+}
+
+static bool is_following_invitation(void) {
+    for (membership *member = shared.members; member < shared.members + shared.member_count; member++)
+        if (!member->joiner && (member->state == WANTED || member->state == OPEN)) return true;
+    return false;
+}
+
 static void finish_at_exit(int status, __attribute__((unused)) void *unused) { cp_agent_finish(status); }
 static void register_exit(void) { on_exit(finish_at_exit, NULL); }
 
-cprof_status cp_agent_join(const char *address, uint64_t timeout) {
+static cprof_status join(const char *address, uint64_t timeout, bool until_connected) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, register_exit);
     CP_TRY(cp_sampler_prepare());
@@ -205,14 +235,25 @@ cprof_status cp_agent_join(const char *address, uint64_t timeout) {
     for (uint64_t serial = member ? member->serial : 0; member && status == CPROF_OK;) {
         if (member->serial != serial || member->state == VACANT)
             status = cp_fail(CPROF_ERROR_IO, "%s", shared.failure);
-        else if (member->state == RECORDING)
+        else if ((member->state == ADMITTED && (!is_following_invitation() || cp_now() >= deadline)) ||
+                 (until_connected && member->state != WANTED) || (is_daemon(address) && member->retry_gap))
             break;
-        else if (!cp_condition_wait(&shared.changed, &shared.lock, deadline))
+        else if (!cp_condition_wait(&shared.changed, &shared.lock, deadline) && member->state != ADMITTED)
             status = cp_fail(CPROF_ERROR_TIMEOUT, "recording did not begin in time");
     }
     reap_thread();
     pthread_mutex_unlock(&shared.lock);
     return status;
+}
+
+cprof_status cp_agent_join(const char *address, uint64_t timeout) { return join(address, timeout, false); }
+
+cprof_status cp_agent_stand_by(const char *socket, uint64_t timeout) {
+    char address[CP_ADDRESS_SIZE];
+    if (strlen(socket) > CP_LONGEST_SOCKET_PATH)
+        return cp_fail(CPROF_ERROR_ARGUMENT, "a socket's path may have at most %d bytes", CP_LONGEST_SOCKET_PATH);
+    snprintf(address, sizeof address, "%s:", socket);
+    return join(address, timeout ? timeout : CP_JOIN_TIMEOUT, !timeout);
 }
 
 void cp_agent_wait_until_left(const char *address, uint64_t timeout) {
@@ -282,7 +323,8 @@ static void after_fork_in_child(void) {
     shared.pid = getpid();
     shared.thread = ABSENT;
     shared.exiting = false;
-    for (size_t i = 0; i < count && cp_service_possible_after_fork(); i++) cp_agent_join(addresses[i], CP_JOIN_TIMEOUT);
+    for (size_t i = 0; i < count && cp_service_possible_after_fork(); i++)
+        join(addresses[i], CP_JOIN_TIMEOUT, is_daemon(addresses[i]));
     errno = saved;
 }
 

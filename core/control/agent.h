@@ -5,6 +5,10 @@
 
 // Links to the controller at `address`, and waits until recording has begun. After the timeout it still may.
 cprof_status cp_agent_join(const char *address, uint64_t timeout);
+// Keeps an idle link to the daemon at that absolute path, whenever it is there. Waits for the first attempt, and for
+// the recordings that the daemon has this process join. With no timeout it waits only until it has connected, so that
+// a program may give up its privileges next.
+cprof_status cp_agent_stand_by(const char *socket, uint64_t timeout);
 // Waits until that link has gone, and with it the thread if it was the last.
 void cp_agent_wait_until_left(const char *address, uint64_t timeout);
 // Sends all that is left to every controller, as the process exits. The agent arranges this for exit() itself.

@@ -227,11 +227,16 @@ cprof_status cp_archive_take(cp_archive *archive, cp_bytes *file, cp_bytes *reco
     return CPROF_OK;
 }
 
-cprof_status cp_archive_load(cp_bytes *file, cp_bytes *records, cprof_profile **profile) {
+cprof_status cp_archive_compress(cp_bytes *file, cp_bytes *records) {
     for (cp_reader rest = cp_reader_of(cp_bytes_view(records)); cp_reader_left(&rest);) cp_file_write_some(file, &rest);
     bool failed = file->failed || records->failed;
     cp_bytes_free(records);
-    cprof_status status = failed ? cp_out_of_memory() : cp_profile_parse(cp_bytes_view(file), "the recording", profile);
+    return failed ? cp_out_of_memory() : CPROF_OK;
+}
+
+cprof_status cp_archive_load(cp_bytes *file, cp_bytes *records, cprof_profile **profile) {
+    cprof_status status = cp_archive_compress(file, records);
+    if (status == CPROF_OK) status = cp_profile_parse(cp_bytes_view(file), "the recording", profile);
     cp_bytes_free(file);
     return status;
 }

@@ -60,5 +60,7 @@ cprof_status cp_archive_copy(cp_archive *archive, uint64_t from, cp_text more_no
 cprof_status cp_archive_take(cp_archive *archive, cp_bytes *file, cp_bytes *records);
 void cp_archive_free(cp_archive *archive);
 
+// Compresses `records` onto `file`, and frees them.
+cprof_status cp_archive_compress(cp_bytes *file, cp_bytes *records);
 // Compresses `records` onto `file` and loads that. It frees both.
 cprof_status cp_archive_load(cp_bytes *file, cp_bytes *records, cprof_profile **profile);

@@ -1,6 +1,8 @@
 // The controller's thread: it reads from the agents, and sees requests through.
 #include "control/controller.h"
 
+#include "daemon/broker.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -23,6 +25,11 @@ cp_request *cp_controller_submit(cp_controller *controller, cp_request_kind kind
 void cp_request_free(cp_request *request) {
     cp_bytes_free(&request->unanswered);
     free(request);
+}
+
+void cp_request_abandon(cp_request *request) {
+    request->abandoned = true;
+    if (request->done) cp_request_free(request);
 }
 
 static void broadcast(cp_controller *controller, cp_request *request, uint64_t now) {
@@ -107,6 +114,11 @@ static uint64_t tend_requests(cp_controller *controller, uint64_t now) {
     return next;
 }
 
+static void take(cp_controller *controller, cp_peer *peer, const cp_message *message) {
+    cp_peer_take(peer, message, &controller->archive);
+    if (message->type == CP_MESSAGE_PIECE) cp_slow_spans_inspect(controller, message->piece.records);
+}
+
 static void hear(cp_controller *controller, cp_peer *peer) {
     if (cp_channel_receive(&peer->channel)) {
         peer->heard = cp_now();
@@ -115,8 +127,12 @@ static void hear(cp_controller *controller, cp_peer *peer) {
     for (cp_message message; peer->state <= CP_PEER_RECORDING && cp_channel_next(&peer->channel, &message);) {
         if (peer->state == CP_PEER_CONNECTED)
             cp_controller_greet(controller, peer, &message);
+        else if (peer->state == CP_PEER_CLIENT)
+            cp_broker_take(controller, peer, &message);
+        else if (peer->state == CP_PEER_IDLE)
+            peer->state = CP_PEER_OVER; // all that it can say is goodbye
         else
-            cp_peer_take(peer, &message, &controller->archive);
+            take(controller, peer, &message);
     }
     if (peer->channel.closed || peer->channel.broken || peer->state == CP_PEER_OVER)
         cp_peer_hang_up(peer, &controller->archive);
@@ -135,6 +151,7 @@ static uint64_t tend_peers(cp_controller *controller, uint64_t now, bool last_ti
         if (peer->state != CP_PEER_OVER && !dawdling && !last_time) continue;
         if (*peer->became) cp_map_put(&controller->accounted_for, (uint64_t)peer->credentials.pid, true);
         if (peer->stream) cp_archive_end_stream(&controller->archive, peer->stream);
+        cp_broker_forget(controller, peer);
         cp_peer_close(peer);
         controller->peers.items[i] = controller->peers.items[--controller->peers.count];
     }
@@ -150,7 +167,7 @@ static uint64_t tend_duration(cp_controller *controller, uint64_t now) {
 }
 
 static void serve(cp_controller *controller) {
-    enum { FIRST_PEER = 1 };
+    enum { FIRST_PEER = 2 };
     CP_ARRAY(struct pollfd) fds = {0};
     struct pollfd fewest[FIRST_PEER];
     for (;;) {
@@ -158,6 +175,10 @@ static void serve(cp_controller *controller) {
         uint64_t now = cp_now(), deadline = tend_peers(controller, now, false), next = tend_duration(controller, now);
         deadline = CP_MIN(deadline, next);
         if (!(next = tend_requests(controller, now))) break;
+        deadline = CP_MIN(deadline, next);
+        next = cp_broker_tend(controller, now);
+        deadline = CP_MIN(deadline, next);
+        next = cp_slow_spans_tend(controller);
         deadline = CP_MIN(deadline, next);
         next = cp_archive_tend(&controller->archive, now);
         deadline = CP_MIN(deadline, next);
@@ -167,6 +188,7 @@ static void serve(cp_controller *controller) {
         size_t count = CP_RESERVE(&fds, FIRST_PEER + controller->peers.count) ? controller->peers.count : 0;
         struct pollfd *polled = count ? fds.items : fewest;
         polled[0] = (struct pollfd){listening ? controller->listener : -1, POLLIN, 0};
+        polled[1] = (struct pollfd){listening ? controller->daemon_listener : -1, POLLIN, 0};
         for (size_t i = 0; i < count; i++) {
             cp_channel_send(&controller->peers.items[i]->channel);
             polled[FIRST_PEER + i] = cp_channel_poll(&controller->peers.items[i]->channel);
@@ -177,10 +199,16 @@ static void serve(cp_controller *controller) {
         for (size_t i = 0; i < count; i++)
             if (polled[FIRST_PEER + i].revents & ~POLLOUT && polled[FIRST_PEER + i].fd >= 0)
                 hear(controller, controller->peers.items[i]);
-        if (polled[0].revents) cp_controller_accept(controller);
+        for (size_t i = 0; i < FIRST_PEER; i++)
+            if (polled[i].revents && polled[i].fd >= 0) cp_controller_accept(controller, polled[i].fd);
         if (changes != controller->archive.store.changes) pthread_cond_broadcast(&controller->changed);
     }
     free(fds.items);
+}
+
+static void stop_listening(const cp_controller *controller) {
+    if (controller->listener >= 0) close(controller->listener);
+    if (controller->daemon_listener >= 0) close(controller->daemon_listener);
 }
 
 static void run_controller(void *pointer) {
@@ -188,19 +216,27 @@ static void run_controller(void *pointer) {
     cp_archive *archive = &controller->archive;
     pthread_mutex_lock(&controller->lock);
     cprof_status status = cp_archive_open(archive, &controller->options, controller->title);
+    bool invites = controller->options.backend == CPROF_BACKEND_SYSTEM;
+    if (status == CPROF_OK) status = cp_slow_spans_open(controller);
     if (status == CPROF_OK) status = cp_controller_listen(controller);
+    if (status == CPROF_OK && invites) status = cp_guests_invite(controller);
     if (status == CPROF_OK) {
-        cp_controller_find_strangers(controller, true);
+        if (!invites && !controller->options.standby) cp_controller_find_strangers(controller, true);
         controller->phase = CP_CONTROLLER_RUNNING;
         pthread_cond_broadcast(&controller->changed);
         serve(controller);
-        close(controller->listener);
+        stop_listening(controller);
+        cp_guests_withdraw(controller);
         tend_peers(controller, cp_now(), true);
+        cp_slow_spans_close(controller);
         if (controller->abandons_output) cp_archive_abandon(archive);
         cp_archive_finish(archive);
     } else {
         cp_archive_fail(archive, status);
         cp_archive_abandon(archive);
+        stop_listening(controller);
+        cp_brokers_close(&controller->inviters);
+        controller->listener = -1;
     }
     controller->phase = CP_CONTROLLER_STOPPED;
     if (status == CPROF_OK) controller->on_stopped(controller->context);
@@ -212,8 +248,9 @@ static void run_controller(void *pointer) {
 cprof_status cp_controller_start(cp_controller *controller) {
     pthread_mutex_init(&controller->lock, NULL);
     cp_condition_init(&controller->changed);
-    controller->service = (cp_service){"cprof session", run_controller, controller};
-    controller->listener = -1;
+    controller->service =
+        (cp_service){"cprof session", run_controller, controller, .for_callbacks = controller->daemon};
+    controller->listener = controller->daemon_listener = -1;
     CP_TRY(cp_service_start(&controller->service));
     pthread_mutex_lock(&controller->lock);
     while (controller->phase == CP_CONTROLLER_STARTING) pthread_cond_wait(&controller->changed, &controller->lock);
@@ -237,6 +274,7 @@ void cp_controller_free(cp_controller *controller) {
     cp_map_free(&controller->handed_on);
     cp_map_free(&controller->awaited);
     free(controller->peers.items);
+    free(controller->slow_spans.output);
     pthread_mutex_destroy(&controller->lock);
     pthread_cond_destroy(&controller->changed);
 }

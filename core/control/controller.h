@@ -3,6 +3,8 @@
 #pragma once
 #include "base/error.h"
 #include "control/peer.h"
+#include "daemon/daemon.h"
+#include "daemon/guests.h"
 #include "platform/service.h"
 
 typedef struct cp_request {
@@ -17,7 +19,7 @@ typedef struct cp_request {
     cp_bytes unanswered; // a PROBLEM record for each process that did not answer
 } cp_request;
 
-typedef struct {
+struct cp_controller {
     pthread_mutex_t lock; // the controller's thread holds it, except while it waits
     pthread_cond_t changed;
     cp_service service;
@@ -47,20 +49,27 @@ typedef struct {
     cp_map accounted_for; // the pids that are reported as not recorded
     uint64_t streams, request_ids;
     cp_request *requests; // oldest first
-} cp_controller;
+
+    cp_daemon *daemon; // or NULL
+    int daemon_listener;
+    cp_brokers inviters; // of the system backend; an invitation stands while its connection is open
+    cp_slow_spans slow_spans;
+};
 
 // Returns once it is listening, at its address if it was given one, or has failed.
 cprof_status cp_controller_start(cp_controller *controller);
 void cp_controller_await_rejoining(cp_controller *controller);
-// With the lock held. Wait for `done`, then free the request; or set `abandoned` and leave it.
+// With the lock held. Wait for `done`, or not, and then abandon the request.
 cp_request *cp_controller_submit(cp_controller *controller, cp_request_kind kind, bool gathers, uint64_t timeout);
 void cp_request_free(cp_request *request);
+// Frees it now, or when it is done.
+void cp_request_abandon(cp_request *request);
 // After its thread has been joined.
 void cp_controller_free(cp_controller *controller);
 
 // admission.c: who may join.
 cprof_status cp_controller_listen(cp_controller *controller);
-void cp_controller_accept(cp_controller *controller);
+void cp_controller_accept(cp_controller *controller, int listener);
 void cp_controller_greet(cp_controller *controller, cp_peer *peer, const cp_message *hello);
 // Reports the children of its processes that have not joined.
 void cp_controller_find_strangers(cp_controller *controller, bool at_start);

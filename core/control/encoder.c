@@ -29,7 +29,7 @@ static void describe_process(cp_bytes *record) {
     char host[HOST_NAME_MAX + 1] = "";
     gethostname(host, HOST_NAME_MAX);
     cp_bytes arguments = {0}, command = {0};
-    cp_process_arguments(&arguments);
+    cp_process_arguments(getpid(), &arguments);
     cp_bytes_add(&command, arguments.data, CP_MIN(arguments.size - (arguments.size > 0), 1024));
     for (size_t i = 0; i < command.size; i++)
         if (!command.data[i]) command.data[i] = ' ';

@@ -119,4 +119,4 @@ void cp_environment_remove(const char *address) {
 }
 
 static void reset_lock(void) { pthread_mutex_init(&lock, NULL); }
-__attribute__((constructor)) static void set_up(void) { pthread_atfork(NULL, NULL, reset_lock); }
+__attribute__((constructor(110))) static void set_up(void) { pthread_atfork(NULL, NULL, reset_lock); }

@@ -49,7 +49,15 @@ static void carry_out(cp_link *link, cp_recording *recording, cp_request_kind ki
     if (kind == CP_REQUEST_END_CHUNK) cp_tap_end_chunk(link->tap);
 }
 
-cprof_status cp_link_serve(cp_link *link, cp_recording *recording, cp_waker *wake) {
+static cprof_status be_admitted(cp_link *link, const cp_message *answer, cp_recording *recording, cp_waker *wake) {
+    bool records = answer->type == CP_MESSAGE_START;
+    if (records) CP_TRY(cp_recording_add_tap(recording, &answer->start, &link->channel, wake, &link->tap));
+    link->follows_children = records ? answer->start.children : answer->standby.children;
+    link->admitted = true;
+    return CPROF_OK;
+}
+
+cprof_status cp_link_serve(cp_link *link, cp_recording *recording, cp_waker *wake, cp_invited *invited) {
     cp_channel_receive(&link->channel);
     for (cp_message message; !link->ending && cp_channel_next(&link->channel, &message);) {
         if (message.type == CP_MESSAGE_REQUEST && link->tap) {
@@ -57,9 +65,13 @@ cprof_status cp_link_serve(cp_link *link, cp_recording *recording, cp_waker *wak
             cp_channel_queue(&link->channel, &(cp_message){CP_MESSAGE_DONE, .request = {message.request.id}});
             continue;
         }
+        if (message.type == CP_MESSAGE_INVITATION) {
+            invited(message.text);
+            continue;
+        }
         cprof_status status = CPROF_ERROR_FORMAT;
-        if (message.type == CP_MESSAGE_START && !link->tap)
-            status = cp_recording_add_tap(recording, &message.start, &link->channel, wake, &link->tap);
+        if ((message.type == CP_MESSAGE_START || message.type == CP_MESSAGE_STANDBY) && !link->admitted)
+            status = be_admitted(link, &message, recording, wake);
         else if (message.type == CP_MESSAGE_REFUSAL)
             status = cp_fail(CPROF_ERROR_STATE, "%.*s", (int)message.text.size, message.text.data);
         else

@@ -2,11 +2,12 @@
 
 #include "base/error.h"
 #include "export/export.h"
+#include "profile/view.h"
 
 #include <ctype.h>
 #include <stdlib.h>
 
-typedef enum { RATE, SWITCH, TIME, SIZE, LIST, OUTPUT, CHOICE } value_kind;
+typedef enum { RATE, SWITCH, TIME, SIZE, LIST, OUTPUT, CHOICE, COUNT, RULE } value_kind;
 
 #define OPTION(name, field, ...)                                                                                       \
     { name, offsetof(cp_options, field), __VA_ARGS__ }
@@ -31,6 +32,12 @@ static const struct {
     OPTION("output", output, OUTPUT, ""),
     OPTION("max_size", max_size, SIZE, "0"),
     OPTION("backend", backend, CHOICE, "in_process", "in_process|system"),
+    OPTION("pid", pid, COUNT, "0"),
+    OPTION("socket", socket, LIST, ""),
+    OPTION("standby", standby, SWITCH, "false"),
+    OPTION("save_when", save_when, RULE, ""),
+    OPTION("save_gap", save_gap, TIME, "10"),
+    OPTION("save_limit", save_limit, COUNT, "100"),
 };
 
 static cprof_status set_rate(const char *value, uint64_t *interval) {
@@ -39,6 +46,14 @@ static cprof_status set_rate(const char *value, uint64_t *interval) {
     if (rate > 0 && rate < 0.1)
         return cp_fail(CPROF_ERROR_ARGUMENT, "rate must be 0, or at least 0.1, not '%s'", value);
     *interval = rate > 0 ? (uint64_t)(1e6 / rate + 0.5) * CP_MICROSECOND : 0;
+    return CPROF_OK;
+}
+
+static cprof_status set_count(const char *name, const char *value, int64_t *field) {
+    uint64_t count = 0;
+    CP_TRY(cp_parse_count(name, value, 0, &count));
+    if (count > INT32_MAX) return cp_fail(CPROF_ERROR_ARGUMENT, "%s is too large", name);
+    *field = (int64_t)count;
     return CPROF_OK;
 }
 
@@ -62,6 +77,10 @@ static cprof_status set_known(cp_options *options, size_t index, const char *val
         return cp_parse_size(name, value, field);
     case CHOICE:
         return cp_parse_choice(name, value, known[index].choices, field);
+    case COUNT:
+        return set_count(name, value, field);
+    case RULE:
+        return cp_span_rule_parse(value, field);
     case LIST:
         return set_text(name, value, field, CP_LIST_SIZE);
     case OUTPUT:
@@ -71,19 +90,29 @@ static cprof_status set_known(cp_options *options, size_t index, const char *val
     return CPROF_OK;
 }
 
+cprof_status cp_options_settle(cp_options *options) {
+    enum { SAVED_SECONDS = 30 };
+    bool system = options->backend == CPROF_BACKEND_SYSTEM;
+    if (!system && (options->pid || *options->socket))
+        return cp_fail(CPROF_ERROR_ARGUMENT, "%s needs the system backend", options->pid ? "pid" : "socket");
+    if (options->standby && (system || *options->output || *options->save_when.name))
+        return cp_fail(CPROF_ERROR_ARGUMENT, "standby records nothing, so it takes no output, save_when or backend");
+    if (*options->save_when.name && !options->last) options->last = SAVED_SECONDS * CP_SECOND;
+    return CPROF_OK;
+}
+
 void cp_options_init(cp_options *options) {
     memset(options, 0, sizeof *options);
     for (size_t i = 0; i < CP_COUNT(known); i++) set_known(options, i, known[i].initial);
 }
 
 cprof_status cp_options_set(cp_options *options, const char *name, const char *value) {
-    enum { SMALLEST_BUFFER = 4096 };
     if (strcmp(name, "mode") == 0) return value ? cp_parse_choice(name, value, "sample", &(int){0}) : CPROF_OK;
     size_t i = 0;
     while (i < CP_COUNT(known) && strcmp(name, known[i].name) != 0) i++;
     if (i == CP_COUNT(known)) return cp_fail(CPROF_ERROR_ARGUMENT, "unknown option '%s'", name);
     CP_TRY(set_known(options, i, value ? value : known[i].initial));
-    if (options->buffer < SMALLEST_BUFFER)
+    if (options->buffer < CP_SMALLEST_BUFFER)
         return cp_fail(CPROF_ERROR_ARGUMENT, "buffer must be at least 4K, not '%s'", value);
     return options->flush_timeout ? CPROF_OK : cp_options_set(options, "flush_timeout", NULL);
 }

@@ -48,6 +48,12 @@ void cp_peer_start(cp_peer *peer, const cp_message *hello, const cp_start *start
     cp_channel_send(&peer->channel);
 }
 
+void cp_peer_stand_by(cp_peer *peer, bool with_children) {
+    enter(peer, CP_PEER_IDLE);
+    peer->stood_by = true;
+    cp_channel_queue(&peer->channel, &(cp_message){CP_MESSAGE_STANDBY, .standby = {with_children}});
+}
+
 void cp_peer_refuse(cp_peer *peer, const char *reason) {
     cp_channel_queue(&peer->channel, &(cp_message){CP_MESSAGE_REFUSAL, .text = cp_text_of(reason)});
     cp_channel_send(&peer->channel);

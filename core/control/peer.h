@@ -10,15 +10,21 @@
     "a program must be dynamically linked, keep the environment that cprof sets and, if it is Python, have cprof "     \
     "installed"
 
+typedef struct cp_client cp_client;
+
 typedef struct {
     cp_channel channel;
     enum {
         CP_PEER_CONNECTED,
+        CP_PEER_CLIENT, // it has asked a question
+        CP_PEER_IDLE,   // an agent that stands by
         CP_PEER_RECORDING,
         CP_PEER_DEPARTED, // gone without a goodbye, and not yet known how
         CP_PEER_OVER,
     } state;
     cp_credentials credentials;
+    bool needs_no_secret, stood_by;
+    cp_client *client;
     uint64_t birth, stream;
     uint64_t since; // when it entered its state
     int watch;
@@ -43,6 +49,7 @@ cp_peer *cp_peer_open(int fd);
 void cp_peer_close(cp_peer *peer);
 // Answers a HELLO that the controller has accepted.
 void cp_peer_start(cp_peer *peer, const cp_message *hello, const cp_start *start, uint64_t stream);
+void cp_peer_stand_by(cp_peer *peer, bool with_children);
 void cp_peer_refuse(cp_peer *peer, const char *reason);
 void cp_peer_ask(cp_peer *peer, uint64_t id, cp_request_kind kind);
 // Takes a message of a recording peer. A malformed one breaks its channel.

@@ -38,9 +38,10 @@ static bool is_python(void) {
 // Python joins from its start-up hook: a handler set before it starts would show in signal.getsignal.
 __attribute__((constructor)) static void start(void) {
     int saved = errno;
-    if (getenv(CP_CONTROL_VARIABLE) && is_python())
+    bool wanted = getenv(CP_CONTROL_VARIABLE) || getenv(CP_SOCKET_VARIABLE);
+    if (wanted && is_python())
         waiting_python = getpid();
-    else if (getenv(CP_CONTROL_VARIABLE) && !dlsym(RTLD_DEFAULT, "__tsan_init")) // it would take our atomics for races
+    else if (wanted && !dlsym(RTLD_DEFAULT, "__tsan_init")) // it would take our atomics for races
         join(NULL);
     dlerror();
     errno = saved;

@@ -5,9 +5,11 @@
 #include <unistd.h>
 
 static const char *const layouts[] = {
-    [CP_MESSAGE_HELLO] = "uut",  [CP_MESSAGE_START] = "uuuuuuuutt", [CP_MESSAGE_REFUSAL] = "t",
-    [CP_MESSAGE_PIECE] = "uuut", [CP_MESSAGE_NOTES] = "t",          [CP_MESSAGE_REQUEST] = "uu",
-    [CP_MESSAGE_DONE] = "uu",    [CP_MESSAGE_GOODBYE] = "u",
+    [CP_MESSAGE_HELLO] = "uut",    [CP_MESSAGE_START] = "uuuuuuuutt", [CP_MESSAGE_REFUSAL] = "t",
+    [CP_MESSAGE_PIECE] = "uuut",   [CP_MESSAGE_NOTES] = "t",          [CP_MESSAGE_REQUEST] = "uu",
+    [CP_MESSAGE_DONE] = "uu",      [CP_MESSAGE_GOODBYE] = "u",        [CP_MESSAGE_STANDBY] = "u",
+    [CP_MESSAGE_INVITATION] = "t", [CP_MESSAGE_QUESTION] = "uuuuut",  [CP_MESSAGE_DATA] = "t",
+    [CP_MESSAGE_PROGRAM] = "uu",   [CP_MESSAGE_ANSWER] = "uut",
 };
 
 enum { KEPT_CAPACITY = 1 << 20 };
@@ -15,6 +17,12 @@ enum { KEPT_CAPACITY = 1 << 20 };
 void cp_channel_queue(cp_channel *channel, const cp_message *message) {
     cp_fields_write(&channel->out, message->type, layouts[message->type], &message->start);
     if (channel->out.failed) channel->broken = true;
+}
+
+void cp_channel_queue_data(cp_channel *channel, cp_text data) {
+    for (size_t at = 0; at < data.size; at += CP_DATA_PIECE)
+        cp_channel_queue(
+            channel, &(cp_message){CP_MESSAGE_DATA, .text = {data.data + at, CP_MIN(data.size - at, CP_DATA_PIECE)}});
 }
 
 // Drops what is done with, but moves the rest only when that is cheap beside it.

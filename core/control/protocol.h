@@ -1,4 +1,5 @@
 // The messages between a controller and the agent of each process that it records, its own process included.
+// Clients speak to a controller in the same way, with one question for each connection.
 // They are encoded like records (format/records.h), on a local stream socket.
 #pragma once
 #include "buffer/store.h"
@@ -9,18 +10,27 @@
 enum { CP_PROTOCOL_VERSION = 1 };
 
 // An address is "SOCKET:SECRET". Anyone can list sockets; only the program's own processes know the secret.
+// A daemon's has none, for its socket is a private file.
 enum { CP_ADDRESS_SIZE = 160 };
 #define CP_CONTROL_VARIABLE "CPROF_CONTROL" // addresses, joined by commas
+#define CP_SOCKET_VARIABLE "CPROF_SOCKET"
+#define CP_SOCKET_PREFIX "@cprof-" // of every controller's own socket
 
 typedef enum {
-    CP_MESSAGE_HELLO = 1, // agent
-    CP_MESSAGE_START,     // controller, in answer
-    CP_MESSAGE_REFUSAL,   // controller, in answer
-    CP_MESSAGE_PIECE,     // agent: more of its stream
-    CP_MESSAGE_NOTES,     // agent: PROBLEM and LOSS records, which must outlast the chunks
-    CP_MESSAGE_REQUEST,   // controller
-    CP_MESSAGE_DONE,      // agent, for each request in turn, after all that was recorded before it
-    CP_MESSAGE_GOODBYE,   // agent: the process is exiting
+    CP_MESSAGE_HELLO = 1,  // agent
+    CP_MESSAGE_START,      // controller, in answer
+    CP_MESSAGE_REFUSAL,    // controller, in answer
+    CP_MESSAGE_PIECE,      // agent: more of its stream
+    CP_MESSAGE_NOTES,      // agent: PROBLEM and LOSS records, which must outlast the chunks
+    CP_MESSAGE_REQUEST,    // controller
+    CP_MESSAGE_DONE,       // agent, for each request in turn, after all that was recorded before it
+    CP_MESSAGE_GOODBYE,    // agent: the process is exiting
+    CP_MESSAGE_STANDBY,    // controller, in answer to a greeting: stay linked, and record nothing
+    CP_MESSAGE_INVITATION, // controller: join that address too
+    CP_MESSAGE_QUESTION,   // client, first; a REFUSAL may follow at any time
+    CP_MESSAGE_DATA,       // either: a piece of an upload, or of an answer
+    CP_MESSAGE_PROGRAM,    // controller: one that the question concerns
+    CP_MESSAGE_ANSWER,     // controller, last
 } cp_message_type;
 
 typedef enum {
@@ -44,6 +54,28 @@ typedef struct {
     cp_text threads, categories;
 } cp_start;
 
+typedef enum {
+    CP_QUESTION_LIST,
+    CP_QUESTION_INVITE,        // a list whose programs, and later ones while the client stays, are sent to `address`
+    CP_QUESTION_PAST,          // the last `amount` nanoseconds: the start of a file, and after `split` its records
+    CP_QUESTION_OWN_EVENT,     // a trace event of `amount` bytes follows, about the client
+    CP_QUESTION_RELAYED_EVENT, // the same, about the process that it names
+} cp_question_kind;
+
+typedef struct {
+    uint64_t version, kind;
+    uint64_t pid, descendants; // the programs concerned; 0 is all
+    uint64_t amount;
+    cp_text address;
+} cp_question;
+
+typedef struct {
+    uint64_t pid, busy;
+} cp_program;
+
+// What kind of controller has answered.
+enum { CP_ROLE_DAEMON = 1, CP_ROLE_RUN = 2, CP_ROLE_SESSION = 4, CP_ROLE_INVITES = 8, CP_ROLE_RECORDS = 16 };
+
 typedef struct {
     cp_message_type type;
     union {
@@ -53,13 +85,22 @@ typedef struct {
         } hello;
         cp_start start;
         cp_piece piece;
-        cp_text text; // of a refusal, or the records of notes
+        cp_text text; // of a refusal, an invitation or data, or the records of notes
         struct {
             uint64_t id, kind;
         } request; // or its answer
         struct {
             uint64_t status;
         } goodbye;
+        struct {
+            uint64_t children;
+        } standby;
+        cp_question question;
+        cp_program program;
+        struct {
+            uint64_t role, split;
+            cp_text text;
+        } answer;
     };
 } cp_message;
 
@@ -72,9 +113,10 @@ typedef struct {
     bool broken;           // by malformed bytes, or lack of memory
 } cp_channel;
 
-enum { CP_GREETING_LIMIT = 16 << 10, CP_MESSAGE_LIMIT = 16 << 20 };
+enum { CP_GREETING_LIMIT = 16 << 10, CP_MESSAGE_LIMIT = 16 << 20, CP_DATA_PIECE = 256 << 10 };
 
 void cp_channel_queue(cp_channel *channel, const cp_message *message);
+void cp_channel_queue_data(cp_channel *channel, cp_text data);
 static inline size_t cp_channel_backlog(const cp_channel *channel) { return channel->out.size - channel->sent; }
 // Neither blocks. Each returns whether any bytes moved.
 bool cp_channel_send(cp_channel *channel);

@@ -2,35 +2,10 @@
 #include "control/options.h"
 
 #include "base/error.h"
+#include "format/proto_reader.h"
 
 #include <inttypes.h>
 #include <stdio.h>
-
-enum { VARINT = 0, FIXED64 = 1, BYTES = 2, FIXED32 = 5 };
-#define NUMBER(field) ((field) << 3 | VARINT)
-#define NESTED(field) ((field) << 3 | BYTES)
-
-typedef struct {
-    cp_reader reader;
-    bool *malformed; // shared with the messages around it
-    uint64_t tag, number;
-    cp_text bytes;
-} message;
-
-static message open_message(cp_text bytes, bool *malformed) { return (message){cp_reader_of(bytes), malformed}; }
-static message open_nested(const message *outer) { return open_message(outer->bytes, outer->malformed); }
-
-static bool next_field(message *in) {
-    if (!cp_reader_left(&in->reader)) return false;
-    in->tag = cp_reader_varint(&in->reader);
-    unsigned wire = in->tag & 7;
-    if (wire == VARINT) in->number = cp_reader_varint(&in->reader);
-    if (wire == BYTES) in->bytes = cp_reader_text(&in->reader);
-    if (wire == FIXED64 || wire == FIXED32) cp_reader_take(&in->reader, wire == FIXED64 ? 8 : 4);
-    if (in->tag < 8 || (wire > BYTES && wire != FIXED32)) cp_reader_fail(&in->reader);
-    *in->malformed |= in->reader.failed;
-    return !in->reader.failed;
-}
 
 typedef struct {
     uint64_t buffer_kb, buffers, duration_ms, flush_timeout_ms, max_file_size;
@@ -39,45 +14,46 @@ typedef struct {
     cp_bytes categories, output;
 } config;
 
-static void read_buffer(config *found, message in) {
-    while (next_field(&in)) {
-        if (in.tag == NUMBER(1)) found->buffer_kb += (uint32_t)in.number;
-        if (in.tag == NUMBER(4) && !found->buffers) found->discard = in.number == 2;
+static void read_buffer(config *found, cp_proto_reader in) {
+    while (cp_proto_next(&in)) {
+        if (in.tag == CP_PROTO_NUMBER(1)) found->buffer_kb += (uint32_t)in.number;
+        if (in.tag == CP_PROTO_NUMBER(4) && !found->buffers) found->discard = in.number == 2;
     }
     found->buffers++;
 }
 
-static void read_categories(config *found, message in, bool *rest_disabled) {
-    while (next_field(&in)) {
-        if (in.tag != NESTED(1) && in.tag != NESTED(2)) continue;
-        *rest_disabled |= in.tag == NESTED(1) && cp_text_equal(in.bytes, cp_text_of("*"));
-        cp_bytes_printf(&found->categories, "%s%.*s,", in.tag == NESTED(1) ? "-" : "", (int)in.bytes.size,
+static void read_categories(config *found, cp_proto_reader in, bool *rest_disabled) {
+    while (cp_proto_next(&in)) {
+        if (in.tag != CP_PROTO_NESTED(1) && in.tag != CP_PROTO_NESTED(2)) continue;
+        *rest_disabled |= in.tag == CP_PROTO_NESTED(1) && cp_text_equal(in.bytes, cp_text_of("*"));
+        cp_bytes_printf(&found->categories, "%s%.*s,", in.tag == CP_PROTO_NESTED(1) ? "-" : "", (int)in.bytes.size,
                         in.bytes.data);
     }
 }
 
-static double read_rate(message in) {
+static double read_rate(cp_proto_reader in) {
     double timebase = 0, legacy = 0;
-    while (next_field(&in)) {
-        if (in.tag == NUMBER(2)) legacy = (double)in.number;
-        for (message base = open_nested(&in); in.tag == NESTED(15) && next_field(&base);) {
-            if (base.tag == NUMBER(2)) timebase = (double)base.number;
-            if (base.tag == NUMBER(1) && base.number) timebase = 1e9 / (double)base.number;
+    while (cp_proto_next(&in)) {
+        if (in.tag == CP_PROTO_NUMBER(2)) legacy = (double)in.number;
+        for (cp_proto_reader base = cp_proto_open_nested(&in); in.tag == CP_PROTO_NESTED(15) && cp_proto_next(&base);) {
+            if (base.tag == CP_PROTO_NUMBER(2)) timebase = (double)base.number;
+            if (base.tag == CP_PROTO_NUMBER(1) && base.number) timebase = 1e9 / (double)base.number;
         }
     }
     return timebase > 0 ? timebase : legacy;
 }
 
-static void read_source(config *found, message in) {
+static void read_source(config *found, cp_proto_reader in) {
     cp_text name = {0};
-    for (message names = in; next_field(&names);)
-        if (names.tag == NESTED(1)) name = names.bytes;
+    for (cp_proto_reader names = in; cp_proto_next(&names);)
+        if (names.tag == CP_PROTO_NESTED(1)) name = names.bytes;
     bool markers = cp_text_equal(name, cp_text_of("track_event")),
          sampling = cp_text_equal(name, cp_text_of("linux.perf"));
     bool rest_disabled = false;
-    while (next_field(&in)) {
-        if (markers && in.tag == NESTED(113)) read_categories(found, open_nested(&in), &rest_disabled);
-        double rate = sampling && in.tag == NESTED(111) ? read_rate(open_nested(&in)) : 0;
+    while (cp_proto_next(&in)) {
+        if (markers && in.tag == CP_PROTO_NESTED(113))
+            read_categories(found, cp_proto_open_nested(&in), &rest_disabled);
+        double rate = sampling && in.tag == CP_PROTO_NESTED(111) ? read_rate(cp_proto_open_nested(&in)) : 0;
         found->rate = CP_MAX(found->rate, rate);
     }
     if (markers && !rest_disabled) cp_bytes_printf(&found->categories, "*,");
@@ -86,18 +62,19 @@ static void read_source(config *found, message in) {
     found->any_source = true;
 }
 
-static void read_config(config *found, message in) {
-    while (next_field(&in)) {
-        if (in.tag == NESTED(1)) read_buffer(found, open_nested(&in));
-        if (in.tag == NUMBER(3)) found->duration_ms = (uint32_t)in.number;
-        if (in.tag == NUMBER(14)) found->flush_timeout_ms = (uint32_t)in.number;
-        if (in.tag == NUMBER(10)) found->max_file_size = in.number;
-        if (in.tag == NESTED(29)) {
+static void read_config(config *found, cp_proto_reader in) {
+    while (cp_proto_next(&in)) {
+        if (in.tag == CP_PROTO_NESTED(1)) read_buffer(found, cp_proto_open_nested(&in));
+        if (in.tag == CP_PROTO_NUMBER(3)) found->duration_ms = (uint32_t)in.number;
+        if (in.tag == CP_PROTO_NUMBER(14)) found->flush_timeout_ms = (uint32_t)in.number;
+        if (in.tag == CP_PROTO_NUMBER(10)) found->max_file_size = in.number;
+        if (in.tag == CP_PROTO_NESTED(29)) {
             found->output.size = 0;
             cp_bytes_printf(&found->output, "%.*s", (int)in.bytes.size, in.bytes.data);
         }
-        for (message source = open_nested(&in); in.tag == NESTED(2) && next_field(&source);)
-            if (source.tag == NESTED(1)) read_source(found, open_nested(&source));
+        for (cp_proto_reader source = cp_proto_open_nested(&in);
+             in.tag == CP_PROTO_NESTED(2) && cp_proto_next(&source);)
+            if (source.tag == CP_PROTO_NESTED(1)) read_source(found, cp_proto_open_nested(&source));
     }
 }
 
@@ -128,7 +105,7 @@ static cprof_status apply(cp_options *options, config *found) {
 cprof_status cp_options_from_trace_config(cp_options *options, cp_text bytes) {
     config found = {0};
     bool malformed = false;
-    read_config(&found, open_message(bytes, &malformed));
+    read_config(&found, cp_proto_open(bytes, &malformed));
     cprof_status status =
         malformed ? cp_fail(CPROF_ERROR_FORMAT, "the TraceConfig is truncated, or is not a protobuf message")
                   : apply(options, &found);

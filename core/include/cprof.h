@@ -55,6 +55,7 @@ void cprof_profile_destroy(cprof_profile *profile);
 
 typedef struct cprof_session cprof_session;
 
+/* The system backend records other running programs: those of the daemon, or of the option "pid". */
 typedef enum { CPROF_BACKEND_IN_PROCESS, CPROF_BACKEND_SYSTEM } cprof_backend;
 typedef enum { CPROF_STOPPED, CPROF_RUNNING, CPROF_PAUSED } cprof_state;
 
@@ -134,6 +135,15 @@ typedef struct {
 cprof_status cprof_session_next_chunk_update(cprof_session *session, uint32_t timeout_ms, cprof_chunk_update *update);
 /* Destroys the released chunks done at or before that time, and counts their contents as overwritten. */
 cprof_status cprof_session_destroy_chunks(cprof_session *session, uint64_t at_or_before);
+
+/* ---- Method tracing: one trace for each process, kept by the daemon at CPROF_SOCKET, or else written to `path` */
+
+/* Samples every `interval_us`, or for 0 records every Python and Lua call. `path` (NULL for "trace") gets ".cprof"
+ * unless it has a known suffix. What exceeds `buffer_size` bytes (0 for 8 MiB) is dropped and counted. `flags` is only
+ * reported. False, with the reason in cprof_last_error(), if a trace is running, the daemon refuses, or it fails. */
+bool cprof_start_method_tracing(const char *path, int32_t buffer_size, int32_t flags, int32_t interval_us);
+/* Returns once the trace is stored. It does nothing without one, and is called at exit. */
+cprof_status cprof_stop_method_tracing(void);
 
 /* ---- Threads */
 

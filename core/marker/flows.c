@@ -12,7 +12,7 @@ static _Atomic uint64_t flows_made;
 
 static void choose_salt(void) { process_salt = cp_mix(cp_mix((uint64_t)getpid(), cp_unix_now()), cp_now()); }
 
-__attribute__((constructor)) static void set_up(void) {
+__attribute__((constructor(110))) static void set_up(void) {
     choose_salt();
     pthread_atfork(NULL, NULL, choose_salt);
 }

@@ -82,8 +82,9 @@ typedef struct {
 bool cp_process_inspect(int64_t pid, cp_process_info *info);
 // Adds the ids of a process's children.
 void cp_process_children(int64_t pid, cp_thread_ids *children);
-// The arguments of this process, each followed by a NUL.
-void cp_process_arguments(cp_bytes *arguments);
+bool cp_process_descends_from(int64_t pid, int64_t ancestor);
+// The arguments of a process, each followed by a NUL.
+void cp_process_arguments(int64_t pid, cp_bytes *arguments);
 
 // A descriptor that outlives the process, or -1.
 int cp_process_watch(int64_t pid);

@@ -10,7 +10,7 @@ typedef struct {
     const char *name; // at most 15 bytes
     void (*run)(void *argument);
     void *argument;
-    // Runs the program's callbacks, so it shares the program's descriptors and cannot use cp_service_wait. Any other
+    // Runs the program's callbacks, so it shares the program's descriptors. Any other
     // has a table of its own, which the program cannot see, close, or leak to a child.
     bool for_callbacks;
 

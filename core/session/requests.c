@@ -63,8 +63,7 @@ cprof_status cp_run_ask(cp_run *run, cp_ask ask) {
     cprof_status status = request   ? await(controller, request, &ask)
                           : running ? cp_out_of_memory()
                                     : cp_fail(CPROF_ERROR_STATE, "the session has stopped");
-    if (request) request->abandoned = true;
-    if (request && request->done) cp_request_free(request);
+    if (request) cp_request_abandon(request);
     pthread_mutex_unlock(&controller->lock);
     return status;
 }

@@ -95,8 +95,10 @@ static void replace_run(cprof_session *session, cp_run *run) {
     cp_run_release(before);
 }
 
+static bool is_system(const cp_run *run) { return run->controller.options.backend == CPROF_BACKEND_SYSTEM; }
+
 static bool sets_environment(const cprof_session *session, const cp_run *run) {
-    return run->controller.options.children || session->command;
+    return (run->controller.options.children && !is_system(run)) || session->command;
 }
 
 // With the lifecycle lock held. A failure to write the output is returned once, by the stop that first sees it.
@@ -152,23 +154,24 @@ static void register_exit(void) { atexit(stop_at_exit); }
 static cprof_status begin_run(cprof_session *session, cp_run *run) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     cp_controller *controller = &run->controller;
-    if (controller->options.backend != CPROF_BACKEND_IN_PROCESS)
-        return cp_fail(CPROF_ERROR_UNSUPPORTED, "this release has only the in_process backend");
+    bool invites = is_system(run);
     // These end on the controller's thread, which must not wait for the loader.
-    if (*controller->options.output || controller->options.duration) CP_TRY(cp_symbols_prepare());
-    bool inherits = controller->awaited.count;
+    if (*controller->options.output || controller->options.duration || *controller->options.save_when.name)
+        CP_TRY(cp_symbols_prepare());
+    bool awaits = controller->awaited.count || invites;
     controller->title = session->command ? session->command : "";
-    controller->root = session->command ? session->command_pid : getpid();
+    controller->root = session->command ? session->command_pid : invites ? controller->options.pid : getpid();
     controller->on_stopped = cp_session_note_stop;
     controller->context = session;
     CP_TRY(cp_controller_start(controller));
     run->wound_up = false;
     if (sets_environment(session, run)) cp_environment_add(controller->address);
-    if (!session->command)
+    if (!session->command && !invites)
         CP_TRY(cp_agent_join(controller->address, CP_MAX(controller->options.flush_timeout, 5 * CP_SECOND)));
-    if (inherits) cp_controller_await_rejoining(controller);
+    if (awaits) cp_controller_await_rejoining(controller);
+    if (invites) CP_TRY(cp_guests_check(controller));
     // They answer only once they are recording. One that does not is named when the session gathers.
-    if (inherits) cp_run_ask(run, (cp_ask){CP_REQUEST_FLUSH, .timeout_ms = 2000});
+    if (awaits) cp_run_ask(run, (cp_ask){CP_REQUEST_FLUSH, .timeout_ms = 2000});
     pthread_once(&once, register_exit); // after the agent's, so that it runs before
     return CPROF_OK;
 }
@@ -182,14 +185,16 @@ static cprof_status start(cprof_session *session, bool keep_if_equal) {
     pthread_mutex_lock(&session->lock);
     memcpy(&run->controller.options, &session->options, sizeof session->options);
     pthread_mutex_unlock(&session->lock);
+    if (cp_options_settle(&run->controller.options) != CPROF_OK) return free(run), CPROF_ERROR_ARGUMENT;
     if (keep_if_equal && before && before->controller.phase == CP_CONTROLLER_RUNNING &&
         memcmp(&before->controller.options, &run->controller.options, sizeof(cp_options)) ==
             0) // NOLINT: padding is zero
         return free(run), CPROF_OK;
 
-    if (before) before->controller.has_successor = run->controller.options.children;
+    bool succeeds = before && !is_system(before) && !is_system(run) && !run->controller.options.standby;
+    if (succeeds) before->controller.has_successor = run->controller.options.children;
     cprof_status status = stop_run(session, before, NULL);
-    if (status == CPROF_OK && before) {
+    if (status == CPROF_OK && succeeds) {
         memcpy(run->controller.address, before->controller.address, CP_ADDRESS_SIZE);
         run->controller.awaited = before->controller.handed_on;
         before->controller.handed_on = (cp_map){0};

@@ -11,7 +11,7 @@
 static char folder[PATH_MAX];
 
 // Now, because the library's path may be relative to a directory that the program leaves.
-__attribute__((constructor)) static void find_folder(void) {
+__attribute__((constructor(110))) static void find_folder(void) {
     Dl_info library;
     char *slash = dladdr(folder, &library) && realpath(library.dli_fname, folder) ? strrchr(folder, '/') : NULL;
     *(slash ? slash : folder) = 0;

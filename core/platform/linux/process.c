@@ -52,7 +52,17 @@ void cp_process_children(int64_t pid, cp_thread_ids *children) {
     cp_bytes_free(&text);
 }
 
-void cp_process_arguments(cp_bytes *arguments) { cp_read_file("/proc/self/cmdline", arguments); }
+bool cp_process_descends_from(int64_t pid, int64_t ancestor) {
+    for (cp_process_info info; cp_process_inspect(pid, &info) && info.parent > 0; pid = info.parent)
+        if (info.parent == ancestor) return true;
+    return false;
+}
+
+void cp_process_arguments(int64_t pid, cp_bytes *arguments) {
+    char path[64] = "/proc/self/cmdline";
+    if (pid != getpid()) snprintf(path, sizeof path, "/proc/%" PRId64 "/cmdline", pid);
+    cp_read_file(path, arguments);
+}
 
 int cp_process_watch(int64_t pid) { return (int)syscall(SYS_pidfd_open, (int)pid, 0); }
 

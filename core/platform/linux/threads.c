@@ -27,7 +27,7 @@ static uintptr_t handle_of(int64_t tid) {
 
 static uintptr_t first_thread; // the one that runs on the process's original stack
 
-__attribute__((constructor)) static void find_first_thread(void) {
+__attribute__((constructor(110))) static void find_first_thread(void) {
     first_thread = handle_of(getpid());
     // If this process was forked by another thread, that thread's descriptor lies just above its stack.
     uintptr_t here = (uintptr_t)__builtin_frame_address(0);
