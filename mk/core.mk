@@ -5,9 +5,10 @@ COMMAND := $(BUILD)/bin/cprof
 
 # A file named NAME_plugin.c becomes lib/cprof/NAME.so, which is opened on first use and locally. That keeps
 # libunwind's _Unwind_* symbols, and the libraries that libdw needs, out of the program's global scope.
+CPU := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
 PLUGIN_SOURCES := $(wildcard core/*/*_plugin.c)
 CORE_SOURCES := $(filter-out $(PLUGIN_SOURCES),\
-    $(wildcard core/*/*.c core/platform/linux/*.c core/platform/$(shell uname -m)/*.c))
+    $(wildcard core/*/*.c core/platform/linux/*.c core/platform/$(CPU)/*.c))
 CLI_SOURCES := $(wildcard cli/*.c)
 
 # Linked in and hidden, so that they never stand in for the program's own versions of them.

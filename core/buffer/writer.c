@@ -96,7 +96,9 @@ int64_t cp_writers_open(void) {
 static void recycle(size_t slot) {
     enum { KEPT_RESIDENT = 256 };
     cp_writer_chunk *chunk = &memory->chunks[slot];
-    chunk->written = chunk->sealed = chunk->read = 0;
+    chunk->written = 0;
+    chunk->sealed = false;
+    chunk->read = 0;
     if (slot >= KEPT_RESIDENT) cp_discard_memory(chunk, sizeof *chunk);
     cp_pool_release(&memory->pool, slot);
 }

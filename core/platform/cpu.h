@@ -6,6 +6,8 @@
 
 #if defined(__x86_64__)
 #include "platform/x86_64/cpu.h"
+#elif defined(__aarch64__)
+#include "platform/aarch64/cpu.h"
 #else
 #error "cprof does not support this CPU"
 #endif

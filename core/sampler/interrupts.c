@@ -50,7 +50,8 @@ void cp_queue_close(void) {
 void cp_queue_forget(void) {
     wake_recorder = NULL;
     newest = NULL;
-    dropped = handlers_running = 0;
+    dropped = 0;
+    handlers_running = 0;
     memset(&slot_pool, 0, sizeof slot_pool);
     memset(&watch_pool, 0, sizeof watch_pool);
     cp_walks_forget();

@@ -174,7 +174,8 @@ static void after_fork_in_parent(void) {
 static void after_fork_in_child(void) {
     pthread_mutex_init(&fork_guard, NULL);
     for (size_t i = 0; i < MAX_THREADS && own[i].tid; i++) own[i].tid = 0;
-    running = starting = 0;
+    running = 0;
+    starting = 0;
 }
 
 // First, so that in a child this runs before the handlers that start threads.

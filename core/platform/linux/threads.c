@@ -100,7 +100,10 @@ cp_thread_position cp_thread_locate(int64_t tid, cp_thread_files *files, cp_bloc
     at->sp = strtoull(before_last + 1, NULL, 16);
     if (*text != '-') at->waits_on = strtoull(strchr(text, ' '), NULL, 16);
     long call = strtol(text, NULL, 10);
-    at->polls = call == SYS_epoll_wait || call == SYS_epoll_pwait || call == SYS_epoll_pwait2;
+    at->polls = call == SYS_epoll_pwait || call == SYS_epoll_pwait2;
+#ifdef SYS_epoll_wait
+    at->polls |= call == SYS_epoll_wait;
+#endif
     return at->sp ? CP_THREAD_BLOCKED : CP_THREAD_GONE;
 }
 
