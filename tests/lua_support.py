@@ -1,0 +1,24 @@
+"""The Lua interpreters under test, and C code built against Lua."""
+
+from support import BUILD, ROOT, TOOLS, compile_c, run
+
+PROGRAMS = ROOT / "tests/lua/programs"
+LUAS = {"debian": "lua5.4"} | {
+    version: TOOLS / f"interpreters/lua{version}/bin/lua" for version in ["5.4.4", "5.4.6", "5.4.8"]
+}
+OTHER_LUAS = {version[:3]: TOOLS / f"interpreters/lua{version}/bin/lua" for version in ["5.1.5", "5.3.5", "5.5"]}
+MODULE_PATH = f"{BUILD}/lib/lua/5.4/?.so"
+
+
+def pkg_config(*arguments):
+    return run("pkg-config", *arguments, env={"PKG_CONFIG_PATH": BUILD / "lib/pkgconfig"}).stdout.split()
+
+
+def build_module(source, folder, *options, **more):
+    output = folder / f"{source.stem}.so"
+    return compile_c(source, output, "-shared", "-fPIC", *pkg_config("--cflags", "lua5.4"), *options, **more)
+
+
+def build_host(source, output, *options, lua=("-l:liblua5.4.a",)):
+    flags = pkg_config("--cflags", "--libs", "cprof-lua") + pkg_config("--cflags", "lua5.4")
+    return compile_c(source, output, *options, *flags, *lua, "-lm")
