@@ -114,7 +114,8 @@ def test_names(profile_of, tmp_path):
         local _ = setmetatable({}, { __add = function() spin() end }) + 1
     """
     found = cpu(profile_of(source))
-    for name in ["Account.deposit", "on_key", "private", "library.Class.method", "library.first", "library.second", "__add"]:
+    exported = ["library.Class.method", "library.first", "library.second"]
+    for name in ["Account.deposit", "on_key", "private", "__add", *exported]:
         assert below(found, f"main chunk > {name} > spin") > 0.03, (name, found)
 
 

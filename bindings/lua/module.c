@@ -104,6 +104,7 @@ int luaopen_cprof(lua_State *L) {
     lua_pushcfunction(L, thread_cpu_time_ns);
     lua_setfield(L, -2, "thread_cpu_time_ns");
     cp_lua_open_markers(L, state);
+    cp_lua_open_method_tracing(L);
     cp_lua_open_profiles(L);
     cp_lua_open_sessions(L);
     return 1;

@@ -7,6 +7,7 @@
 
 // Each adds its functions to the module's table, which is on top of the stack.
 void cp_lua_open_markers(lua_State *L, cp_lua_state *state);
+void cp_lua_open_method_tracing(lua_State *L);
 void cp_lua_open_profiles(lua_State *L);
 void cp_lua_open_sessions(lua_State *L);
 

@@ -17,6 +17,13 @@
 ---@field duration? cprof.Time
 ---@field mode? string
 ---@field backend? "in_process"|"system"
+---@field pid? integer with the system backend
+---@field socket? string with the system backend
+---@field standby? boolean
+---@field last? cprof.Time
+---@field save_when? string
+---@field save_gap? cprof.Time
+---@field save_limit? integer
 ---@field flush_timeout? cprof.Time
 ---@field output? string
 ---@field on_stop? fun(session: cprof.Session)
@@ -92,8 +99,8 @@
 ---@field ["end"] integer? nil for an instant
 ---@field thread cprof.Thread
 ---@field fields table<string, cprof.Field>
----@field flow? cprof.RecordedFlow
----@field end_flow? cprof.RecordedFlow
+---@field flow? cprof.Flow
+---@field end_flow? cprof.Flow
 ---@field page? cprof.Page
 ---@field error? string
 ---@field cut boolean
@@ -251,5 +258,16 @@ function cprof.marker_type(name, schema) end
 ---@param thread_id? integer the calling thread's by default
 ---@return integer?
 function cprof.thread_cpu_time_ns(thread_id) end
+
+---@param path? string|{ path?: string, buffer_size?: integer, flags?: integer, interval_us?: integer }
+---@param buffer_size? integer
+---@param flags? integer
+---@param interval_us? integer
+---@return boolean started
+---@return string? reason
+function cprof.start_method_tracing(path, buffer_size, flags, interval_us) end
+
+---@return string? where
+function cprof.stop_method_tracing() end
 
 return cprof

@@ -59,7 +59,9 @@ describe("a session", function()
   it("runs callbacks in order, on the thread that asks", function()
     local seen, session = {}, cprof.session()
     local function note(name)
-      return function(result, problem) seen[#seen + 1] = { name, type(result), type(problem), (coroutine.running()) } end
+      return function(result, problem)
+        seen[#seen + 1] = { name, type(result), type(problem), (coroutine.running()) }
+      end
     end
     local thread = coroutine.create(function()
       session:start_async(note "start")
@@ -125,7 +127,8 @@ describe("a marker", function()
       coroutine.wrap(function() local _ <close> = cprof.span("abandoned"); coroutine.yield() end)()
       collectgarbage()
     end).markers)
-    assert.same({ "table", "gave up", "never closed" }, { spans.odd.error, spans["by hand"].error, spans.abandoned.error })
+    assert.same({ "table", "gave up", "never closed" },
+      { spans.odd.error, spans["by hand"].error, spans.abandoned.error })
   end)
 
   it("ends once when finished inside its scope", function()
@@ -187,7 +190,7 @@ describe("a profile", function()
   it("has rows that refer to each other", function()
     assert.equal(flow, profile.flows[1].id)
     assert.equal(profile.markers[2], profile.flows[1].markers[2])
-    assert.equal(profile.flows[1], profile.markers[1].flow)
+    assert.equal(flow, profile.markers[1].flow)
     assert.equal(profile.threads[1], profile.samples[1].thread)
     assert.equal(#profile.samples, profile.stats.samples)
     assert.same({}, profile.problems)
