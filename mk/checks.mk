@@ -2,6 +2,7 @@
 
 .PHONY: test check tools lint format lint-format lint-tidy lint-ruff test-unit test-pytest test-products
 VENV := $(TOOLS)/venv
+PYTEST = CPROF_BUILD="$(abspath $(BUILD))" CPROF_TOOLS="$(TOOLS)" $(BUILD)/venvs/main/bin/python -m pytest
 sources = $(sort $(shell find $(wildcard core cli bindings lua tests bench examples tools) -name '$(1)' -not -path '*/node_modules/*'))
 C_FILES := $(call sources,*.[ch]) $(call sources,*.cpp)
 
@@ -65,4 +66,8 @@ test-unit: unit-programs
 	set -e; for program in $(UNIT_PROGRAMS); do setarch -R $$program; done
 
 test-pytest: all $(TEST_PRODUCTS)
-	CPROF_BUILD="$(abspath $(BUILD))" CPROF_TOOLS="$(TOOLS)" $(BUILD)/venvs/main/bin/python -m pytest $(PYTEST_ARGS)
+	$(PYTEST) $(PYTEST_ARGS)
+
+.PHONY: soak
+soak: tools $(BUILD)/venvs/main
+	SOAK_SECONDS=1800 $(PYTEST) -s tests/test_soak.py
