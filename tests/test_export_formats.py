@@ -363,6 +363,15 @@ def test_trace_processor_reads_markers_flows_and_counters(rich, suffix, prefix):
     assert sorted(processes) == [(100, "python"), (200, "child")]
 
 
+@pytest.mark.parametrize("suffix", [".pftrace", ".trace.json"])
+def test_flows_skip_hidden_threads(tmp_path, suffix):
+    file, main = one_thread()
+    main.run("main (app.py:1)", 500).mark("first", 10, flow=5).mark("second", 20, flow=5)
+    parked = main.stream.thread("parked").wait("poll [libc.so.6]", 500)
+    parked.mark("before", 5, flow=5, category="handover").mark("after", 30, end_flow=5, category="handover")
+    assert perfetto(convert(file.save(tmp_path / "hidden.cprof"), suffix), LINKS) == [[("first", "second")]]
+
+
 def test_perfetto_samples_keep_their_stacks_and_lines(rich):
     trace = convert(rich, ".pftrace")
     subprocess.run(["protoc", "--decode_raw"], input=trace.read_bytes(), capture_output=True, check=True)

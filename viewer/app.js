@@ -57,6 +57,7 @@ class App {
 
   introduce() {
     const { profile } = this;
+    profile.title ||= profile.processes[0]?.name ?? "";
     byId("title").textContent = profile.title.replace(/^\/\S*\//, "");
     byId("title").title = profile.title;
     document.title = profile.title ? `${profile.title} - cprof` : "cprof";

@@ -16,6 +16,7 @@ function sourceDetails({ profile, summary, state }, callee) {
     (line) => times.has(line) || (line >= callee.line && textOf(line) !== undefined),
   );
   numbers.sort((a, b) => a - b);
+  while (!times.has(numbers.at(-1)) && !textOf(numbers.at(-1)).trim()) numbers.pop();
   const rows = numbers.flatMap((line, i) => {
     const time = times.get(line);
     const cells = [
@@ -24,6 +25,7 @@ function sourceDetails({ profile, summary, state }, callee) {
       element("td", textOf(line)),
     ];
     const row = element("tr", ...cells);
+    row.title = textOf(line)?.trim() ?? "";
     if (time) row.style.setProperty("--heat", percent(0.4 * time, hottest));
     if (state.line?.owner === callee ? line === state.line.line : time === hottest) row.classList.add("sought");
     const skipped = i > 0 && line > numbers[i - 1] + 1;

@@ -136,11 +136,17 @@ typedef struct {
     bool in, out;
 } flow_links;
 
+static bool is_shown(const cprof_profile *profile, uint32_t marker) {
+    return cp_thread_shown(profile, &profile->threads.items[profile->markers.items[marker].thread]);
+}
+
+// Whether shown members come before and after this one.
 static flow_links links_of(const cprof_profile *profile, const cp_profile_marker *marker, uint32_t flow_index) {
     const cp_profile_flow *flow = &profile->flows.items[flow_index];
-    const uint32_t *members = profile->flow_members.items + flow->first_member;
-    return (flow_links){&profile->markers.items[members[0]] != marker,
-                        &profile->markers.items[members[flow->member_count - 1]] != marker};
+    const uint32_t *first = profile->flow_members.items + flow->first_member, *last = first + flow->member_count - 1;
+    while (first < last && !is_shown(profile, *first)) first++;
+    while (first < last && !is_shown(profile, *last)) last--;
+    return (flow_links){&profile->markers.items[*first] != marker, &profile->markers.items[*last] != marker};
 }
 
 static void write_binding(document *doc, const cp_profile_marker *marker, uint32_t flow) {
