@@ -1,4 +1,4 @@
-"""soak.py SECONDS LIBRARY: does all that is hard for a profiler, at once, and prints its own and its parent's memory."""
+"""soak.py SECONDS LIBRARY: does all that is hard for a profiler at once, and prints how memory went."""
 
 import _ctypes
 import ctypes
