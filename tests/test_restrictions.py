@@ -90,6 +90,16 @@ def test_with_a_needed_call_denied_the_program_goes_on_and_the_profile_says_so(t
     assert len(cprof.load(tmp_path / "profile.cprof").problems) > 0
 
 
+@needs_root
+def test_after_chroot(tmp_path):
+    result = run(CPROF, "run", "-q", native("threads.c"), "leaves_proc_behind", cwd=tmp_path)
+    profile = cprof.load(tmp_path / "profile.cprof")
+    assert [thread.cpu / 1e9 for thread in profile.threads if thread.cpu > 20e6] == [
+        approx(float(result.stdout), abs=0.02)
+    ]
+    assert any("could not be inspected" in problem for problem in profile.problems)
+
+
 def test_under_gdb(tmp_path):
     debugger = ["gdb", "-nx", "-batch", "-ex", "set debuginfod enabled off", "-ex", "run", "--args"]
     result = run(CPROF, "run", "-q", *debugger, PYTHON, write(tmp_path / "app.py", WORK_AND_WAIT), cwd=tmp_path)

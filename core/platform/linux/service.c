@@ -25,7 +25,8 @@ static struct {
 } own[MAX_THREADS];
 static atomic_int running, starting;
 static bool under_thread_sanitizer;
-static pthread_key_t starter_key;
+static pthread_key_t main_key;
+static atomic_bool main_has_left, keeper_started;
 static pthread_mutex_t fork_guard = PTHREAD_MUTEX_INITIALIZER;
 static _Thread_local bool fork_guarded;
 
@@ -92,10 +93,33 @@ static void *run_service(void *pointer) {
     return NULL;
 }
 
+// glibc ends a process when its last thread does, and counts ours. So once the main thread has left, this one stands in
+// for the program's last thread: it has the program's descriptors, which exit needs to flush its files.
+static void outlive_program(__attribute__((unused)) void *unused) {
+    for (cp_process_info info; cp_process_inspect(getpid(), &info); usleep(10000))
+        if (info.ended && info.threads - 1 <= running) exit(0);
+}
+
+static cp_service keeper = {.name = "cprof keeper", .run = outlive_program, .for_callbacks = true};
+
+static void start_keeper(void) {
+    if (!atomic_exchange(&keeper_started, true)) cp_service_start(&keeper);
+}
+
+static void main_thread_left(__attribute__((unused)) void *unused) {
+    main_has_left = true;
+    if (running) start_keeper();
+}
+
+static void watch_main_thread(void) {
+    if (cp_thread_id() == getpid() && !main_has_left) pthread_setspecific(main_key, &main_key);
+}
+
 cprof_status cp_service_start(cp_service *service) {
     service->tid = 0;
     if (!reserve_entry(&service->registration)) return cp_fail(CPROF_ERROR_STATE, "too many sessions at once");
-    if (cp_thread_id() == getpid()) pthread_setspecific(starter_key, &starter_key);
+    watch_main_thread();
+    if (main_has_left && service != &keeper) start_keeper();
     running++;
     starting++;
     sigset_t all, before;
@@ -146,18 +170,6 @@ void cp_service_wait(struct pollfd *fds, size_t count, uint64_t deadline) {
     if (syscall(SYS_rt_sigtimedwait, &wake, NULL, &timeout, sizeof wake) > 0) any_ready(fds, count);
 }
 
-// glibc ends a process when its last thread does, and counts ours. So once the main thread has left, this one stands in
-// for the program's last thread: it has the program's descriptors, which exit needs to flush its files.
-static void outlive_program(__attribute__((unused)) void *unused) {
-    for (cp_process_info info; cp_process_inspect(getpid(), &info); usleep(10000))
-        if (info.ended && info.threads - 1 <= running) exit(0);
-}
-
-static void main_thread_left(__attribute__((unused)) void *unused) {
-    static cp_service keeper = {.name = "cprof keeper", .run = outlive_program, .for_callbacks = true};
-    if (running && cp_service_start(&keeper) == CPROF_OK) pthread_setspecific(starter_key, NULL);
-}
-
 void cp_fork_guard_enter(void) { pthread_mutex_lock(&fork_guard); }
 void cp_fork_guard_leave(void) { pthread_mutex_unlock(&fork_guard); }
 
@@ -176,6 +188,9 @@ static void after_fork_in_child(void) {
     for (size_t i = 0; i < MAX_THREADS && own[i].tid; i++) own[i].tid = 0;
     running = 0;
     starting = 0;
+    main_has_left = false;
+    keeper_started = false;
+    watch_main_thread();
 }
 
 // First, so that in a child this runs before the handlers that start threads.
@@ -183,7 +198,8 @@ __attribute__((constructor(101))) static void set_up(void) {
     // It would report races between descriptor tables, and ends a forked child that starts a thread.
     under_thread_sanitizer = dlsym(RTLD_DEFAULT, "__tsan_init") != NULL;
     dlerror();
-    pthread_key_create(&starter_key, main_thread_left);
+    pthread_key_create(&main_key, main_thread_left);
+    watch_main_thread();
     pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
 }
 

@@ -81,7 +81,11 @@ void cp_thread_files_close(cp_thread_files *files) {
 static cp_thread_position locate_roughly(int64_t tid) {
     char text[128];
     const char *name_end = cp_task_file_read(tid, "stat", NULL, text, sizeof text) ? strrchr(text, ')') : NULL;
-    if (!name_end) return errno == ENOENT || errno == ESRCH ? CP_THREAD_GONE : CP_THREAD_UNKNOWN;
+    int error = errno;
+    bool lives = cp_thread_cpu_time(tid, &(uint64_t){0});
+    errno = error;
+    if (!lives || (name_end && strchr("ZX", name_end[2]))) return CP_THREAD_GONE;
+    if (!name_end) return CP_THREAD_UNKNOWN;
     return name_end[2] == 'R' ? CP_THREAD_RUNNABLE : CP_THREAD_HIDDEN;
 }
 
@@ -104,7 +108,8 @@ cp_thread_position cp_thread_locate(int64_t tid, cp_thread_files *files, cp_bloc
 #ifdef SYS_epoll_wait
     at->polls |= call == SYS_epoll_wait;
 #endif
-    return at->sp ? CP_THREAD_BLOCKED : CP_THREAD_GONE;
+    // Without a stack it has ended, or is one of the kernel's workers for io_uring.
+    return at->sp || locate_roughly(tid) != CP_THREAD_GONE ? CP_THREAD_BLOCKED : CP_THREAD_GONE;
 }
 
 bool cp_thread_scheduling(int64_t tid, cp_thread_files *files, cp_scheduling *scheduling) {

@@ -59,6 +59,12 @@ static void closes_everything(void) {
     printf("%d %d\n", lowest, others);
 }
 
+static void leaves_proc_behind(void) {
+    CHECK(chroot(".") == 0);
+    run_threads(1, 1, 200000);
+    usleep(100000);
+}
+
 FRAME void in_kernel(int fd) {
     static char bytes[1 << 17];
     CHECK(read(fd, bytes, sizeof bytes) > 0);
@@ -96,6 +102,7 @@ int main(int argc, char **argv) {
     if (!strcmp(name, "main_leaves_first")) main_leaves_first();
     if (!strcmp(name, "closes_everything")) closes_everything();
     if (!strcmp(name, "user_and_kernel")) user_and_kernel();
+    if (!strcmp(name, "leaves_proc_behind")) leaves_proc_behind();
     if (!strcmp(name, "periodic")) periodic();
     return 0;
 }
