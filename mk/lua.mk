@@ -44,12 +44,13 @@ $(BUILD)/lib/pkgconfig/cprof-lua.pc: bindings/lua/cprof-lua.pc.in
 	sed 's/@VERSION@/$(VERSION)/' $< > $@
 
 # luarocks moves a rock's module and command into its tree, so those two are told where the rest stays.
+# Without `set -e` the command would parse as Lua, and luarocks would run it as that.
 .PHONY: rock lint-luacheck test-busted
 rock: all $(LUA_LOADER)
 	$(MAKE) install DESTDIR= PREFIX="$(ROCK_PREFIX)/cprof"
 	mkdir -p "$(ROCK_LIBDIR)" "$(ROCK_BINDIR)"
 	$(LINK_SHARED) -Wl,-rpath,"$(ROCK_PREFIX)/cprof/lib" -o "$(ROCK_LIBDIR)/cprof.so" $(LUA_LOADER) -ldl
-	printf '#!/bin/sh\nexec "%s" "$$@"\n' "$(ROCK_PREFIX)/cprof/bin/cprof" > "$(ROCK_BINDIR)/cprof"
+	printf '#!/bin/sh\nset -e\nexec "%s" "$$@"\n' "$(ROCK_PREFIX)/cprof/bin/cprof" > "$(ROCK_BINDIR)/cprof"
 	chmod 755 "$(ROCK_BINDIR)/cprof"
 
 LINTS += lint-luacheck

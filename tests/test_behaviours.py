@@ -108,6 +108,8 @@ def test_behaviour(driver, configs, behaviour, tmp_path):
     for number, line in enumerate(BEHAVIOURS[behaviour].split(";")):
         step, _, expected = line.strip().partition(" -> ")
         verb, *words = step.split()
+        if verb == "new":
+            step += " auto_markers=false"  # collections, imports and memory differ between the languages
         if verb != "show":
             steps.append((step, expected or "ok"))
             continue

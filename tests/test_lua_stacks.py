@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 from lua_support import LUAS, MODULE_PATH, OTHER_LUAS, PROGRAMS, build_host, build_module, pkg_config
-from support import CPROF, PYTHON, ROOT, WORKLOADS, Stacks, compile_c, names, record, run, stacks, write
+from support import BUILD, CPROF, PYTHON, ROOT, WORKLOADS, Stacks, compile_c, names, record, run, stacks, write
 
 PRELUDE = """\
 local helper = require "helper"
@@ -167,7 +167,7 @@ def test_a_wait_in_c_keeps_its_stack_and_is_not_cpu(profile_of):
 
 
 def test_deep_recursion_keeps_root_and_leaf(profile_of):
-    source = "local function down(n) if n == 0 then spin(0.2) else down(n - 1) end end\ndown(20000)"
+    source = "local function down(n) if n == 0 then spin(0.2) else down(n - 1) end end\ndown(150000)"
     deep = cpu(profile_of(source)).under("spin")
     assert deep.total > 0.1
     assert all(names(stack)[0] == "main chunk" and "[truncated]" in stack for stack in deep)
@@ -303,6 +303,7 @@ def test_a_host_that_never_attaches_is_told_how(tmp_path):
 def test_luarocks_installs_the_module_and_the_command(tmp_path):
     source, tree = tmp_path / "source", tmp_path / "tree"
     shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns("build", ".*", "node_modules"))
+    shutil.copytree(BUILD / "obj/core", source / "build/rock/obj/core")  # compiling it again would only take time
     run("luarocks", "--lua-version=5.4", "--tree", tree, "make", cwd=source, env={"MAKEFLAGS": "-j2 CFLAGS=-O0"})
     shutil.rmtree(source)
     script = write(tmp_path / "app.lua", "local function work() for _ = 1, 3e7 do end end\nwork()")

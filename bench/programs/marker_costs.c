@@ -4,7 +4,7 @@
 #include <lualib.h>
 #include <time.h>
 
-enum { CALLS = 100000, ROUNDS = 15 };
+enum { CALLS = 5000, ROUNDS = 200 };
 
 static const char script[] =
     "local cprof, clock, closer = require 'cprof', clock, setmetatable({}, { __close = clock })\n"

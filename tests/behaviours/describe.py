@@ -18,7 +18,8 @@ def flood(profile):
     """Of markers numbered from 0: which ends survive, and whether the loss is counted."""
     numbers = [row.fields["number"] for row in profile.markers]
     stats = profile.stats
-    counted = len(numbers) + stats.dropped + stats.overwritten + stats.discarded == 20000
+    lost = stats.markers_dropped + stats.markers_overwritten + stats.markers_discarded
+    counted = len(numbers) + lost == 20000
     return f"first={numbers[0] == 0} last={numbers[-1] == 19999} counted={counted}"
 
 

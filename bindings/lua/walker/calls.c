@@ -9,8 +9,6 @@ enum { RESULTS_CHECKED = 8, PUSHED_WORDS_CHECKED = 128 };
 
 static bool is_c(const vm_call *call) { return call->status & VM_CALL_IS_C; }
 
-static bool is_at_leaf(const cp_walk *walk) { return walk->capture->scripts[walk->capture->language].depth == 0; }
-
 static bool add(cp_walk *walk, cp_lua_frame frame, uintptr_t anchor, uintptr_t c_function) {
     cp_script_frame added = {.anchor = anchor, .c_function = c_function};
     memcpy(added.data, &frame, sizeof frame);
@@ -120,6 +118,13 @@ static bool add_call(cp_walk *walk, const vm_call *call, const vm_call *caller, 
            (!by_collector || add(walk, (cp_lua_frame){.kind = CP_LUA_COLLECTOR}, anchor, 0));
 }
 
+// The middle of a deep stack is left out anyway, and walking 200,000 calls would take longer than a tick.
+static uintptr_t skip_to_root(cp_memory *memory, uintptr_t thread, uintptr_t call) {
+    uintptr_t at = thread + cp_lua_vm.base_call;
+    for (int i = 0; i < CP_ROOT_FRAMES && at != call; i++) at = cp_read_word(memory, at + offsetof(vm_call, next));
+    return at;
+}
+
 bool cp_lua_add_calls(cp_walk *walk, cp_lua_cursor *cursor, uintptr_t anchor, bool all) {
     cp_memory *memory = walk->memory;
     vm_thread thread;
@@ -129,7 +134,7 @@ bool cp_lua_add_calls(cp_walk *walk, cp_lua_cursor *cursor, uintptr_t anchor, bo
         !VM_READ(memory, cursor->thread + cp_lua_vm.stack_bounds, &bounds))
         return false;
     bool in_coroutine = cp_read_word(memory, thread.global + cp_lua_vm.main_thread) != cursor->thread;
-    bool newest = is_at_leaf(walk) && cursor->call == thread.call;
+    bool newest = !*cp_walk_depth(walk) && cursor->call == thread.call;
     bool collecting = newest && is_collecting(memory, thread.global);
     // A finalizer has a collector's frame above it already.
     bool finalizing = collecting && VM_READ(memory, call.previous, &caller) && caller.status & cp_lua_vm.in_finalizer;
@@ -146,6 +151,11 @@ bool cp_lua_add_calls(cp_walk *walk, cp_lua_cursor *cursor, uintptr_t anchor, bo
             continue;
         }
         if (!whole || !add_call(walk, &call, &caller, function, anchor, in_coroutine)) return false;
+        size_t depth = *cp_walk_depth(walk);
+        if (depth >= CP_MAX_FRAMES && depth % CP_ROOT_FRAMES == 0) {
+            cursor->call = skip_to_root(memory, cursor->thread, cursor->call);
+            if (!VM_READ(memory, cursor->call, &caller)) return false;
+        }
         if (!all && caller.status & (VM_CALL_IS_C | cp_lua_vm.in_finalizer)) break;
     }
     return true;

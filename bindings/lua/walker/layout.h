@@ -122,6 +122,7 @@ enum { CP_LUA_MAX_CALL_SITES = 16 };
 
 typedef struct {
     size_t stack_bounds, guard; // in a lua_State: the stack's end then its start, and the innermost protected call
+    size_t base_call;           // in a lua_State
     size_t main_thread;         // in a vm_global
     uint16_t tail_called, in_hook, in_finalizer; // bits of a call's status
     bool marks_gc_steps;                         // from 5.4.3

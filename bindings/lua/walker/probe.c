@@ -186,6 +186,7 @@ static void probe_state(lua_State *L) {
                 "states"))
         return;
     cp_lua_vm.main_thread = find_word(thread->global, GLOBAL_WORDS, (uintptr_t)L, (uintptr_t)L);
+    cp_lua_vm.base_call = word_at(thread->call + offsetof(vm_call, previous)) - (uintptr_t)L;
     size_t stack = find_word((uintptr_t)L, THREAD_WORDS, base.slot, base.slot);
     cp_lua_vm.stack_bounds = stack - sizeof(uintptr_t);
     expect(cp_lua_vm.main_thread && stack && word_at((uintptr_t)L + cp_lua_vm.stack_bounds) > thread->top, "stacks");
