@@ -87,6 +87,8 @@ bool cli_take_switch(cli_arguments *arguments, const char *name) {
 }
 
 void cli_negate_switches(cli_arguments *arguments) {
-    for (cp_setting *setting = arguments->settings; setting < arguments->settings + arguments->count; setting++)
+    for (cp_setting *setting = arguments->settings; setting < arguments->settings + arguments->count; setting++) {
         if (!strncmp(setting->name, "no_", 3)) *setting = (cp_setting){setting->name + 3, "false"};
+        if (!strcmp(setting->name, "trace")) *setting = (cp_setting){"mode", "trace"};
+    }
 }

@@ -20,6 +20,7 @@ const cli_option cli_output_options[] = {
 
 const cli_option cli_recording_options[] = {
     {"rate", 0, "HZ", "samples a second; 0 records markers only (1000)"},
+    {"trace", 0, NULL, "also count and time every call, which slows the program"},
     {"no-native", 0, NULL, "leave out native frames"},
     {"no-children", 0, NULL, "record only the first process"},
     {"no-auto-markers", 0, NULL, "leave out the markers for collections, imports and handed-over work"},

@@ -62,7 +62,8 @@ static cp_start what_to_record(cp_controller *controller) {
                       controller->paused,
                       controller->sampling_paused,
                       cp_text_of(options->threads),
-                      cp_text_of(controller->categories)};
+                      cp_text_of(controller->categories),
+                      options->mode == CP_MODE_TRACE};
 }
 
 // A process that joins again has called exec, so its last connection is not waiting to hear how it ended.

@@ -56,7 +56,8 @@ static void forget_definitions(cp_encoder *encoder) {
 
 void cp_encoder_close(cp_encoder *encoder) {
     forget_definitions(encoder);
-    cp_bytes *buffers[] = {&encoder->process, &encoder->records, &encoder->stack_rows, &encoder->sample_rows};
+    cp_bytes *buffers[] = {&encoder->process, &encoder->records, &encoder->stack_rows, &encoder->sample_rows,
+                           &encoder->call_rows};
     for (size_t i = 0; i < CP_COUNT(buffers); i++) cp_bytes_free(buffers[i]);
 }
 
@@ -172,7 +173,25 @@ void cp_encoder_marker_stack(cp_encoder *encoder, const cp_thread_info *thread, 
     cp_record_write(&encoder->records, &record);
 }
 
+static void move_call_rows(cp_encoder *encoder) {
+    if (!encoder->call_rows.size) return;
+    move_rows(encoder, CP_RECORD_STACKS, &encoder->stack_rows);
+    cp_record_write(records(encoder), &(cp_record){CP_RECORD_CALLS, .calls = {encoder->calls_thread, cp_now(),
+                                                                              cp_bytes_view(&encoder->call_rows)}});
+    encoder->channel->broken |= encoder->call_rows.failed;
+    encoder->call_rows.size = 0;
+}
+
+void cp_encoder_calls(cp_encoder *encoder, const cp_traced_calls *calls) {
+    if (calls->thread->id != encoder->calls_thread) move_call_rows(encoder);
+    encoder->calls_thread = thread_id(encoder, calls->thread);
+    cp_bytes_varint(&encoder->call_rows, stack_id(encoder, calls->stack));
+    cp_bytes_varint(&encoder->call_rows, calls->calls);
+    cp_bytes_varint(&encoder->call_rows, calls->self);
+}
+
 static void send_piece(cp_encoder *encoder, const cp_record *last, bool ends_chunk) {
+    move_call_rows(encoder);
     move_rows(encoder, CP_RECORD_STACKS, &encoder->stack_rows);
     move_rows(encoder, CP_RECORD_SAMPLES, &encoder->sample_rows);
     if (last) cp_record_write(records(encoder), last);
@@ -195,5 +214,6 @@ void cp_encoder_end_chunk(cp_encoder *encoder) {
 }
 
 size_t cp_encoder_chunk_size(const cp_encoder *encoder) {
-    return encoder->chunk_sent + encoder->records.size + encoder->stack_rows.size + encoder->sample_rows.size;
+    return encoder->chunk_sent + encoder->records.size + encoder->stack_rows.size + encoder->sample_rows.size +
+           encoder->call_rows.size;
 }

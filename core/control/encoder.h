@@ -2,6 +2,7 @@
 #pragma once
 #include "control/protocol.h"
 #include "sampler/sampler.h"
+#include "trace/collector.h"
 
 typedef struct {
     cp_channel *channel;
@@ -14,7 +15,8 @@ typedef struct {
     size_t marker_types;
 
     // The piece being built. Its stacks and rows follow all its other records.
-    cp_bytes records, stack_rows, sample_rows;
+    cp_bytes records, stack_rows, sample_rows, call_rows;
+    uint64_t calls_thread; // whose call_rows are
     cp_sample_row last_row;
     uint64_t samples, markers;
     bool urgent; // it names a new module, whose file the controller should open before it can be deleted
@@ -24,6 +26,7 @@ void cp_encoder_open(cp_encoder *encoder, cp_channel *channel, bool native);
 void cp_encoder_close(cp_encoder *encoder);
 
 void cp_encoder_sample(cp_encoder *encoder, const cp_sample *sample);
+void cp_encoder_calls(cp_encoder *encoder, const cp_traced_calls *calls);
 void cp_encoder_thread_changed(cp_encoder *encoder, const cp_thread_info *thread);
 // `count` of the entries are markers that count as lost if this chunk is.
 void cp_encoder_markers(cp_encoder *encoder, const cp_thread_info *thread, cp_text entries, uint64_t count);

@@ -31,6 +31,7 @@ static const struct {
     OPTION("flush_timeout", flush_timeout, TIME, "5"),
     OPTION("output", output, OUTPUT, ""),
     OPTION("max_size", max_size, SIZE, "0"),
+    OPTION("mode", mode, CHOICE, "sample", "sample|trace"),
     OPTION("backend", backend, CHOICE, "in_process", "in_process|system"),
     OPTION("pid", pid, COUNT, "0"),
     OPTION("socket", socket, LIST, ""),
@@ -107,7 +108,6 @@ void cp_options_init(cp_options *options) {
 }
 
 cprof_status cp_options_set(cp_options *options, const char *name, const char *value) {
-    if (strcmp(name, "mode") == 0) return value ? cp_parse_choice(name, value, "sample", &(int){0}) : CPROF_OK;
     size_t i = 0;
     while (i < CP_COUNT(known) && strcmp(name, known[i].name) != 0) i++;
     if (i == CP_COUNT(known)) return cp_fail(CPROF_ERROR_ARGUMENT, "unknown option '%s'", name);

@@ -8,11 +8,14 @@
 
 enum { CP_LIST_SIZE = 2048, CP_SMALLEST_BUFFER = 4096 };
 
+typedef enum { CP_MODE_SAMPLE, CP_MODE_TRACE } cp_mode;
+
 // Unused bytes are zero, so that memcmp tells whether two are equal.
 typedef struct {
     uint64_t interval; // 0 for markers only
     uint64_t buffer, max_size;
     uint64_t duration, last, flush_timeout;
+    cp_mode mode;
     cp_policy policy;
     cprof_backend backend;
     bool native, children, markers, auto_markers;

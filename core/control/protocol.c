@@ -5,10 +5,10 @@
 #include <unistd.h>
 
 static const char *const layouts[] = {
-    [CP_MESSAGE_HELLO] = "uut",    [CP_MESSAGE_START] = "uuuuuuuutt", [CP_MESSAGE_REFUSAL] = "t",
-    [CP_MESSAGE_PIECE] = "uuut",   [CP_MESSAGE_NOTES] = "t",          [CP_MESSAGE_REQUEST] = "uu",
-    [CP_MESSAGE_DONE] = "uu",      [CP_MESSAGE_GOODBYE] = "u",        [CP_MESSAGE_STANDBY] = "u",
-    [CP_MESSAGE_INVITATION] = "t", [CP_MESSAGE_QUESTION] = "uuuuut",  [CP_MESSAGE_DATA] = "t",
+    [CP_MESSAGE_HELLO] = "uut",    [CP_MESSAGE_START] = "uuuuuuuuttu", [CP_MESSAGE_REFUSAL] = "t",
+    [CP_MESSAGE_PIECE] = "uuut",   [CP_MESSAGE_NOTES] = "t",           [CP_MESSAGE_REQUEST] = "uu",
+    [CP_MESSAGE_DONE] = "uu",      [CP_MESSAGE_GOODBYE] = "u",         [CP_MESSAGE_STANDBY] = "u",
+    [CP_MESSAGE_INVITATION] = "t", [CP_MESSAGE_QUESTION] = "uuuuut",   [CP_MESSAGE_DATA] = "t",
     [CP_MESSAGE_PROGRAM] = "uu",   [CP_MESSAGE_ANSWER] = "uut",
 };
 

@@ -52,6 +52,7 @@ typedef struct {
     uint64_t chunk_size, chunk_age;
     uint64_t paused, sampling_paused;
     cp_text threads, categories;
+    uint64_t trace;
 } cp_start;
 
 typedef enum {

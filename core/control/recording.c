@@ -31,7 +31,15 @@ static void on_marker_stack(void *recording, const cp_thread_info *thread, uint6
     FOR_EACH_TAP((cp_recording *)recording, tap) cp_tap_marker_stack(tap, thread, time, stack);
 }
 
-static void on_frames_ending(void *recording) { FOR_EACH_TAP((cp_recording *)recording, tap) cp_tap_end_chunk(tap); }
+static void on_calls(void *recording, const cp_traced_calls *calls) {
+    FOR_EACH_TAP((cp_recording *)recording, tap) cp_tap_calls(tap, calls);
+}
+
+static void on_frames_ending(void *pointer) {
+    cp_recording *recording = pointer;
+    recording->tracing.frame_epoch++;
+    FOR_EACH_TAP(recording, tap) cp_tap_end_chunk(tap);
+}
 
 static void on_dropped(void *recording, uint64_t samples) {
     FOR_EACH_TAP((cp_recording *)recording, tap) if (cp_tap_samples(tap)) tap->lost[CP_LOSS_SAMPLES_DROPPED] += samples;
@@ -79,12 +87,15 @@ static void pump(cp_recording *recording, bool fence) {
                             &(cp_open_span_visitor){open_span_is_new, on_open_span, recording});
     if (fence || any_controller_keeps_up(recording))
         recording->behind = !cp_writers_drain(fence ? SIZE_MAX : 512 << 10, on_entries, recording);
+    cp_trace_collect(&recording->tracing, recording->sampler, fence, on_calls, recording);
     uint64_t dropped = cp_writers_take_dropped();
     bool new_chunk = false;
     FOR_EACH_TAP(recording, tap) {
+        if (cp_tap_traces(tap)) tap->lost_calls += recording->tracing.lost;
         if (cp_tap_marks(tap)) tap->lost[CP_LOSS_MARKERS_DROPPED] += dropped;
         new_chunk |= tap->encoder.chunk_start > recording->last_waits_billed;
     }
+    recording->tracing.lost = 0;
     // So that a chunk shows the threads that stay parked throughout.
     if (new_chunk && now > recording->last_waits_billed + 100 * CP_MILLISECOND) {
         cp_sampler_bill_waits(recording->sampler);
@@ -121,14 +132,16 @@ static void reconfigure(cp_recording *recording) {
     const char *filters[CP_MAX_TAPS];
     size_t filter_count = 0;
     uint64_t interval = 0;
-    bool native = false;
+    bool native = false, trace = false;
     FOR_EACH_TAP(recording, tap) {
         if (cp_tap_marks(tap)) filters[filter_count++] = tap->options.categories.data;
         if (cp_tap_samples(tap) && (!interval || tap->options.interval < interval)) interval = tap->options.interval;
+        trace |= cp_tap_traces(tap);
         native |= tap->options.native && !tap->options.paused;
     }
     FOR_EACH_TAP(recording, tap) tap->sampled_faster = interval < tap->options.interval;
     cp_sampler_configure(recording->sampler, interval, native);
+    cp_trace_collector_switch(&recording->tracing, trace);
     cp_categories_publish(filters, filter_count);
     recording->next_pass = cp_now() + interval / 2;
 }

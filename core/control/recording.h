@@ -8,6 +8,7 @@ enum { CP_MAX_TAPS = 64 };
 
 typedef struct {
     cp_sampler *sampler;
+    cp_trace_collector tracing;
     cp_tap *taps[CP_MAX_TAPS];
     size_t tap_count;
     cp_map problems; // the hashes of those reported since the last tap was added

@@ -2,6 +2,8 @@
 
 #include "base/values.h"
 
+#include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -77,6 +79,15 @@ void cp_tap_sample(cp_tap *tap, const cp_sample *given) {
         return;
     }
     cp_encoder_sample(&tap->encoder, &sample);
+    end_chunk_if_full(tap);
+}
+
+void cp_tap_calls(cp_tap *tap, const cp_traced_calls *calls) {
+    if (!cp_tap_traces(tap) || !wants_thread(tap, calls->thread)) return;
+    if (is_stalled(tap))
+        tap->lost_calls += calls->calls;
+    else
+        cp_encoder_calls(&tap->encoder, calls);
     end_chunk_if_full(tap);
 }
 
@@ -199,6 +210,12 @@ void cp_tap_pump(cp_tap *tap, uint64_t time, uint64_t own_cpu, bool settled) {
     restate_open_spans(tap);
     for (cp_loss_kind kind = 0; kind < CP_LOSS_KINDS; tap->lost[kind++] = 0)
         if (tap->lost[kind]) send_note(tap, &(cp_record){CP_RECORD_LOSS, .loss = {kind, tap->lost[kind]}});
+    if (tap->lost_calls && settled) {
+        char text[80];
+        snprintf(text, sizeof text, "%" PRIu64 " calls were not counted, for lack of memory", tap->lost_calls);
+        cp_tap_problem(tap, text, false);
+        tap->lost_calls = 0;
+    }
     if (tap->options.paused && !settled) return;
     cp_encoder_close_piece(
         &tap->encoder, &(cp_record){CP_RECORD_PROGRESS, .progress = {time, own_cpu - tap->own_cpu_before, settled}});

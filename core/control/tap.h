@@ -12,6 +12,7 @@ typedef struct {
     cp_map open_spans;   // by id: those whose beginning it has written
     cp_bytes selected;
     uint64_t lost[CP_LOSS_KINDS];
+    uint64_t lost_calls;
     uint64_t own_cpu_before;
 } cp_tap;
 
@@ -22,7 +23,9 @@ static inline bool cp_tap_samples(const cp_tap *tap) {
     return tap->options.interval && !tap->options.paused && !tap->options.sampling_paused;
 }
 static inline bool cp_tap_marks(const cp_tap *tap) { return tap->options.markers && !tap->options.paused; }
+static inline bool cp_tap_traces(const cp_tap *tap) { return tap->options.trace && !tap->options.paused; }
 
+void cp_tap_calls(cp_tap *tap, const cp_traced_calls *calls);
 void cp_tap_sample(cp_tap *tap, const cp_sample *sample);
 void cp_tap_thread_changed(cp_tap *tap, const cp_thread_info *thread);
 void cp_tap_markers(cp_tap *tap, const cp_thread_info *thread, cp_text entries);

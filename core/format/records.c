@@ -7,7 +7,7 @@ static const char *const layouts[] = {
     [CP_RECORD_MODULE] = "utt",      [CP_RECORD_FUNCTION] = "uuuuutt", [CP_RECORD_FRAME] = "uu",
     [CP_RECORD_STACKS] = "t",        [CP_RECORD_SAMPLES] = "t",        [CP_RECORD_MARKER_TYPE] = "uttt",
     [CP_RECORD_MARKERS] = "ut",      [CP_RECORD_MARKER_STACK] = "uuu", [CP_RECORD_SWITCH] = "uu",
-    [CP_RECORD_PROGRESS] = "uuu",
+    [CP_RECORD_PROGRESS] = "uuu",    [CP_RECORD_CALLS] = "uut",
 };
 
 static size_t varint_size(uint64_t value) { return (size_t)(70 - __builtin_clzll(value | 1)) / 7; }

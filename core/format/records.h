@@ -32,6 +32,7 @@ typedef enum {
     CP_RECORD_MARKER_STACK,
     CP_RECORD_SWITCH,
     CP_RECORD_PROGRESS,
+    CP_RECORD_CALLS,
 } cp_record_type;
 
 typedef enum { CP_FRAME_PYTHON, CP_FRAME_LUA, CP_FRAME_NATIVE, CP_FRAME_INVENTED } cp_frame_kind;
@@ -157,6 +158,12 @@ typedef struct {
         struct {
             uint64_t time, own_cpu, settled;
         } progress;
+        // Trace mode. Triples of varints: a stack, and the calls and the wall time as the innermost call that it has
+        // gained on that thread, up to `time`.
+        struct {
+            uint64_t thread, time;
+            cp_text rows;
+        } calls;
     };
 } cp_record;
 

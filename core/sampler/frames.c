@@ -36,6 +36,10 @@ static cp_frame *intern_frame(cp_frames *frames, const cp_function *wanted, uint
     return frame;
 }
 
+const cp_frame *cp_frames_of_function(cp_frames *frames, const cp_function *function) {
+    return intern_frame(frames, function, 0);
+}
+
 const cp_frame *cp_frames_invented(cp_frames *frames, const char *name, bool unwound) {
     return intern_frame(frames, &(cp_function){CP_FRAME_INVENTED, .unwound = unwound, .name = cp_text_of(name)}, 0);
 }

@@ -31,6 +31,7 @@ typedef struct {
 
 // All of these return NULL when memory runs out.
 const cp_frame *cp_frames_invented(cp_frames *frames, const char *name, bool unwound);
+const cp_frame *cp_frames_of_function(cp_frames *frames, const cp_function *function);
 const cp_frame *cp_frames_native(cp_frames *frames, const cp_native_frame *native);
 // Learns what a capture describes. cp_frames_script then finds those keys.
 void cp_frames_learn(cp_frames *frames, const cp_capture *capture);

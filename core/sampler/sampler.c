@@ -238,6 +238,7 @@ void cp_sampler_expect(cp_sampler *sampler, int64_t tid) {
 }
 
 cp_memory *cp_sampler_memory(cp_sampler *sampler) { return &sampler->memory; }
+cp_frames *cp_sampler_frames(cp_sampler *sampler) { return &sampler->frames; }
 uint64_t cp_sampler_own_cpu(const cp_sampler *sampler) { return sampler->own_cpu; }
 
 void cp_sampler_destroy(cp_sampler *sampler) {

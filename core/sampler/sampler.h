@@ -55,6 +55,7 @@ void cp_sampler_settle(cp_sampler *sampler);
 const cp_thread_info *cp_sampler_thread(cp_sampler *sampler, int64_t tid, const char *name);
 // For reading the program's memory from the recorder's thread.
 cp_memory *cp_sampler_memory(cp_sampler *sampler);
+cp_frames *cp_sampler_frames(cp_sampler *sampler);
 // The CPU time of cprof's threads.
 uint64_t cp_sampler_own_cpu(const cp_sampler *sampler);
 void cp_sampler_destroy(cp_sampler *sampler);

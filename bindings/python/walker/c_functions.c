@@ -189,15 +189,18 @@ static void follow_jumps(search *in, const cp_module_layout *module) {
     cp_py_jumps_close(&jumps);
 }
 
+void cp_py_c_function_name(char *out, size_t size, const char *owner, bool of_module, const char *name) {
+    if (owner && of_module) owner = !strcmp(owner, "posix") ? "os" : !strcmp(owner, "builtins") ? NULL : owner;
+    snprintf(out, size, "%s%s%s", owner ? owner : "", owner ? "." : "", name);
+}
+
 static void report(const search *in, const method *one, cp_c_function_found *found, void *context) {
     char owner_text[MAX_NAME], name_text[MAX_NAME], other_text[MAX_NAME], whole[3 * MAX_NAME];
     const char *owner = read_name(in, one->owner, owner_text), *name = read_name(in, one->name, name_text);
     if (!owner || !name || one->doubtful) return;
-    if (one->of_module && strcmp(owner, "posix") == 0) owner = "os";
-    bool bare = one->shared || (one->of_module && strcmp(owner, "builtins") == 0);
     const char *other = read_name(in, one->other_name, other_text);
-    snprintf(whole, sizeof whole, "%s%s%s%s%s", bare ? "" : owner, bare ? "" : ".", name, other ? "/" : "",
-             other ? other : "");
+    cp_py_c_function_name(whole, sizeof whole, one->shared ? NULL : owner, one->of_module, name);
+    if (other) snprintf(whole + strlen(whole), sizeof whole - strlen(whole), "/%s", other);
     found(context, one->function, cp_text_of(whole), one->jumps);
 }
 

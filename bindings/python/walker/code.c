@@ -40,10 +40,13 @@ static uint64_t identify_task_name(cp_memory *memory, uintptr_t string) {
     return cp_py_text(memory, string, name, sizeof name, &size) ? cp_hash(CP_PY_TASK_NAME, name, size) : 0;
 }
 
+uint64_t cp_py_code_key(uintptr_t code) {
+    return cp_mix((uint64_t)runtimes << 32 | atomic_load_explicit(deaths_at(code), memory_order_relaxed), code);
+}
+
 uint64_t cp_py_identify(cp_walk *walk, const cp_script_frame *frame) {
     if (frame->data[0] == CP_PY_TASK_NAME) return identify_task_name(walk->memory, frame->data[1]);
-    uint64_t life = (uint64_t)runtimes << 32 | atomic_load_explicit(deaths_at(frame->data[0]), memory_order_relaxed);
-    return cp_mix(cp_mix(life, frame->data[0]), frame->data[1]);
+    return cp_mix(cp_py_code_key(frame->data[0]), frame->data[1]);
 }
 
 typedef struct {

@@ -15,5 +15,7 @@ static inline cp_script_frame cp_py_task_name(uintptr_t string, uintptr_t anchor
 
 // With the GIL, once for each runtime.
 void cp_py_code_install(void);
+// Differs between code objects that have had one address.
+uint64_t cp_py_code_key(uintptr_t code);
 uint64_t cp_py_identify(cp_walk *walk, const cp_script_frame *frame);
 bool cp_py_describe(cp_walk *walk, const cp_script_frame *frame, cp_description *description);

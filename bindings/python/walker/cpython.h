@@ -294,6 +294,33 @@ static inline uintptr_t awaited_by(cp_memory *memory, uintptr_t generator, uintp
 #define LOOP_HAS_HOLDER (!PYTHON_SINCE(12))
 #define ALL_TASKS_NAME (PYTHON_SINCE(12) ? "_scheduled_tasks" : "_all_tasks")
 
+// ---- Hooks on calls
+
+#define HAS_MONITORING PYTHON_SINCE(12)
+#if !HAS_MONITORING
+#if PYTHON_SINCE(11)
+static inline uint64_t states_made(const PyInterpreterState *interpreter) {
+    return interpreter->threads.next_unique_id;
+}
+static inline PyCodeObject *code_of(const PyFrameObject *frame) { return frame->f_frame->f_code; }
+// Rather than going on after a yield.
+static inline bool is_starting(const PyFrameObject *frame) {
+    return _PyInterpreterFrame_LASTI(frame->f_frame) <= code_of(frame)->_co_firsttraceable;
+}
+#else
+static inline uint64_t states_made(const PyInterpreterState *interpreter) { return interpreter->tstate_next_unique_id; }
+static inline PyCodeObject *code_of(const PyFrameObject *frame) { return frame->f_code; }
+static inline bool is_starting(const PyFrameObject *frame) { return frame->f_lasti < 0; }
+#endif
+
+// The interpreter's own function for this runs audit hooks, during which other threads could end.
+static inline void set_profile_function(PyThreadState *state, Py_tracefunc function) {
+    state->c_profilefunc = function;
+    bool hooked = !state->tracing && (function || state->c_tracefunc);
+    state->cframe->use_tracing = !hooked ? 0 : PYTHON_SINCE(11) ? 255 : 1;
+}
+#endif
+
 // ---- Integers, dictionaries and instances
 
 #if PYTHON_SINCE(12)

@@ -10,7 +10,7 @@ uintptr_t cp_py_type(cp_memory *memory, uintptr_t object) {
 }
 
 static bool has_flag(cp_memory *memory, uintptr_t object, unsigned long flag) {
-    uintptr_t type = cp_py_type(memory, object);
+    uintptr_t type = object ? cp_py_type(memory, object) : 0;
     return type && FIELD(memory, type, PyTypeObject, tp_flags) & flag;
 }
 

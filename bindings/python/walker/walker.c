@@ -13,6 +13,7 @@
 #include "qualified_names.h"
 #include "thread_names.h"
 #include "thread_slot.h"
+#include "tracing.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -158,6 +159,7 @@ static PyObject *begin_closing(PyObject *self, PyObject *unused) {
     (void)self, (void)unused;
     closer = (uintptr_t)pthread_self();
     cp_walks_wait();
+    cp_py_tracing_close();
     Py_RETURN_NONE;
 }
 
@@ -199,5 +201,6 @@ int cp_python_walker_install(void) {
     closer = 0;
     mark_plumbing();
     cp_language_add(&python);
+    cp_py_tracing_install();
     return 0;
 }

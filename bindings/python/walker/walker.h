@@ -11,3 +11,5 @@ int cp_python_walker_install(void);
 void cp_python_walker_follow_pages(PyObject *context_var);
 // For a gc callback to call as a collection starts and stops, which gives the samples between their [gc] frame.
 void cp_python_walker_note_collection(bool started);
+// With the GIL, after a session has started or stopped: sets or removes the hooks of trace mode.
+void cp_python_walker_update_tracing(void);

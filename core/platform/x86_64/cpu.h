@@ -41,3 +41,6 @@ static inline uintptr_t cp_direct_call_target(uintptr_t return_address, const ui
     __builtin_memcpy(&distance, code + 1, sizeof distance);
     return code[0] == 0xe8 ? return_address + (uintptr_t)(intptr_t)distance : 0;
 }
+
+// A clock of unknown but steady rate, quicker to read than cp_now.
+static inline uint64_t cp_ticks(void) { return __builtin_ia32_rdtsc(); }
