@@ -69,6 +69,6 @@ def test_periodic_work_cannot_hide(tmp_path):
 
 def test_the_report_leads_with_the_busy_thread(tmp_path):
     report = run(CPROF, "run", PYTHON, WORKLOADS / "idle_threads.py", cwd=tmp_path).stderr.splitlines()
-    heading = next(index for index, line in enumerate(report) if line.startswith("CPU"))
+    heading = next(index for index, line in enumerate(report) if line.split()[:1] == ["CPU"])
     assert " fib" in report[heading + 1]
     assert any("200 parked threads" in line for line in report)
