@@ -191,6 +191,17 @@ def test_time_summed_over_tasks_stays_on_the_timeline(tmp_path):
     )
 
 
+def test_a_wait_of_a_year_makes_files_of_bounded_size(tmp_path):
+    file, thread = one_thread()
+    thread.wait("poll [libc.so.6]", 32_000_000_000)
+    profile = file.save(tmp_path / "year.cprof")
+    assert sum(load(convert(profile, ".json"))["threads"][0]["samples"]["weight"]) == 32_000_000_000
+    trace = convert(profile, ".pftrace")
+    content = trace.read_bytes()
+    trace.unlink()
+    assert len(content) < 150_000_000 and b"Thinned: each sample stands for 8000 ms" in content[:200]
+
+
 # ---- Folded stacks and SVG
 
 

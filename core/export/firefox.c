@@ -44,12 +44,13 @@ static uint32_t paged(document *doc, paged_table *table, uint32_t of, uint32_t p
 // ---- Threads
 
 static uint64_t choose_piece(const cprof_profile *profile) {
-    uint64_t shortest = 2 * cp_counting_interval(profile), waited = 0;
+    double shortest = 2 * (double)cp_counting_interval(profile), waited = 0;
     CP_EACH_SHOWN_THREAD (thread, profile) {
         cp_samples samples = cp_thread_samples(profile, thread);
-        CP_EACH (sample, samples) waited += sample->wall > shortest && !cp_is_tasks(thread) ? sample->wall : 0;
+        CP_EACH (sample, samples)
+            if ((double)sample->wall > shortest && !cp_is_tasks(thread)) waited += (double)sample->wall;
     }
-    return CP_MAX(shortest, waited / CP_MAX(profile->samples.count, WAIT_PIECES));
+    return (uint64_t)fmin(fmax(shortest, waited / (double)CP_MAX(profile->samples.count, WAIT_PIECES)), 0x1p63);
 }
 
 // Piece `index` of `count` that add up to `whole`.

@@ -1,4 +1,5 @@
 // Perfetto's protobuf trace, as one sequence, thread by thread.
+#include "export/json.h"
 #include "export/markers.h"
 #include "export/proto.h"
 
@@ -57,6 +58,7 @@ typedef struct {
     const cprof_profile *profile;
     cp_bytes *out;
     cp_unique_ids ids;
+    uint64_t unit; // the time that one sample of the trace stands for
     uint64_t last_uuid, last_path_part;
     uint64_t *process_track; // by process; 0 until it is described
     // What is interned so far. Each id is its row plus 1. The mappings are one for each kind of frame, then the
@@ -102,7 +104,7 @@ static void write_header(document *doc) {
     message = cp_proto_begin(out, PACKET_DEFAULTS);
     cp_proto_int(out, DEFAULTS_CLOCK, MONOTONIC);
     size_t samples = cp_proto_begin(out, DEFAULTS_SAMPLES), timebase = cp_proto_begin(out, SAMPLES_TIMEBASE);
-    cp_proto_int(out, TIMEBASE_FREQUENCY, CP_SECOND / cp_counting_interval(doc->profile));
+    cp_proto_int(out, TIMEBASE_FREQUENCY, CP_MAX(CP_SECOND / doc->unit, 1));
     cp_proto_string(out, TIMEBASE_NAME, cp_weight_name(doc->exporter->weight));
     end_both(out, timebase, samples);
     end_both(out, message, packet);
@@ -292,11 +294,11 @@ static void write_markers(document *doc, const cp_thread_markers *markers, uint6
 // A sample has no weight here, so one that weighs n is written n times, spread over the time it stands for.
 static void write_samples(document *doc, const cp_profile_thread *thread) {
     cp_samples samples = cp_thread_samples(doc->profile, thread);
-    cp_rounding rounding =
-        cp_rounding_to(cp_counting_interval(doc->profile) * cp_timeline_divisor(doc->profile, thread));
+    uint64_t divisor = cp_timeline_divisor(doc->profile, thread);
+    cp_rounding rounding = cp_rounding_to(doc->unit);
     cp_bytes *out = doc->out;
     CP_EACH (sample, samples) {
-        uint64_t count = cp_round(&rounding, cp_sample_weight(sample, doc->exporter->weight));
+        uint64_t count = cp_round(&rounding, cp_sample_weight(sample, doc->exporter->weight) / divisor);
         uint64_t step = count > 1 ? (sample->time - cp_sample_start(thread, sample)) / count : 0;
         if (count) define_stack(doc, sample->stack);
         while (count-- && doc->exporter->writer->status == CPROF_OK) {
@@ -310,6 +312,31 @@ static void write_samples(document *doc, const cp_profile_thread *thread) {
             end_both(out, message, packet);
         }
     }
+}
+
+// The interval, or a multiple of it where long waits would make a trace too large for any reader.
+static uint64_t choose_unit(const cp_exporter *exporter) {
+    enum { SPARE_SAMPLES = 4000000 };
+    const cprof_profile *profile = exporter->profile;
+    double time = 0, interval = (double)cp_counting_interval(profile);
+    CP_EACH_SHOWN_THREAD (thread, profile) {
+        cp_samples samples = cp_thread_samples(profile, thread);
+        double divisor = (double)cp_timeline_divisor(profile, thread);
+        CP_EACH (sample, samples) time += (double)cp_sample_weight(sample, exporter->weight) / divisor;
+    }
+    double most = SPARE_SAMPLES + 2 * (double)profile->samples.count;
+    return (uint64_t)fmin(interval * fmax(ceil(time / interval / most), 1), 0x1p63);
+}
+
+static void write_unit_notice(document *doc) {
+    opened track = begin_track(doc, 0);
+    cp_proto_string(doc->out, TRACK_NAME, "cprof");
+    opened event = begin_event(doc, doc->profile->start, end_track(doc, track), INSTANT);
+    size_t name = cp_proto_begin(doc->out, EVENT_NAME);
+    cp_json_fixed(doc->out, "Thinned: each sample stands for ", (int64_t)doc->unit, 6);
+    cp_json_raw(doc->out, " ms");
+    cp_proto_end(doc->out, name);
+    end_event(doc, event);
 }
 
 static void write_cpu_time(document *doc, const cp_profile_thread *thread, uint64_t thread_track) {
@@ -350,7 +377,9 @@ cprof_status cp_write_perfetto(cp_exporter *exporter) {
         !CP_SCRATCH(exporter, doc.has_file, profile->strings.count) ||
         !CP_SCRATCH(exporter, doc.has_mapping, KIND_MAPPINGS + profile->modules.count))
         return cp_out_of_memory();
+    doc.unit = choose_unit(exporter);
     write_header(&doc);
+    if (doc.unit > cp_counting_interval(profile)) write_unit_notice(&doc);
     CP_EACH_SHOWN_THREAD (thread, profile) {
         uint64_t track = add_thread_track(&doc, thread);
         write_markers(&doc, &markers[cp_thread_index(profile, thread)], track);
