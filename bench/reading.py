@@ -1,4 +1,7 @@
-"""Times loading, ranking and each export on 1 and 10 million samples, with peak memory. Arguments: other sizes."""
+"""Times loading, ranking and each export on 1 and 10 million samples, with peak memory. Arguments: other sizes.
+
+Then shows how the cost grows with ten times as many functions, threads, processes or markers.
+"""
 
 import os
 import random
@@ -82,7 +85,39 @@ def measure(*arguments: object) -> tuple[float, float]:
     return time.perf_counter() - start, int(result.stderr.split()[-1]) / 1024
 
 
-def main() -> None:
+def grow(path: Path, shape: str, count: int) -> None:
+    pick = random.Random(1)
+    file, main = synthetic.one_thread()
+    for number in range(count):
+        if shape == "functions":
+            main.run(f"main (app.py:1);f{number} (m{number % 99}.py:1)", 1)
+        elif shape == "threads":
+            main.stream.thread(f"thread {number}").run("work (app.py:1)", 1).finish()
+        elif shape == "processes":
+            file.process(1000 + number).thread(main=True).run("work (app.py:1)", 1)
+        else:
+            start = pick.uniform(0, count)
+            main.page("request", start, start + 2, id=number + 1)
+            main.mark("query", start, start + 1, page=number + 1, flow=number + 1, fields={"rows": number})
+        if len(file.records) > 1 << 20:
+            file.end_segment()
+    file.save(path)
+
+
+def time_growth() -> None:
+    print(f"\n{'default report on':<18} {'10,000':>8} {'100,000':>8} {'ratio':>6} {'peak MB':>8}")
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "input.cprof")
+        for shape in "functions", "threads", "processes", "pages with spans":
+            results = []
+            for count in 10_000, 100_000:
+                grow(path, shape, count)
+                results.append(min(measure("report", path) for _ in range(3)))
+            (small, _), (large, peak) = results
+            print(f"{shape:<18} {small:>7.3f}s {large:>7.3f}s {large / small:>6.1f} {peak:>8.0f}")
+
+
+def time_samples() -> None:
     print(f"{'samples':>10}  {'whole command':<18} {'seconds':>8} {'M samples/s':>12} {'peak MB':>8} {'output MB':>10}")
     for samples in [int(word) for word in sys.argv[1:]] or [1_000_000, 10_000_000]:
         with tempfile.TemporaryDirectory() as folder:
@@ -101,4 +136,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    time_samples()
+    time_growth()

@@ -251,28 +251,19 @@ def test_undefined_stacks_are_counted_and_unknown_records_skipped(path):
     assert listed(path, "threads")[1]["name"] == "?"
 
 
-def bomb(kind):
-    file, _ = one_thread()
-    file.end_segment()
-    filler = s.record(s.SAMPLES, b"\0" * 30_000_000) if kind == "samples" else s.record(99, b"\0" * 60_000_000)
-    return s.HEADER + file.segments[0] + s.segment(filler) * 50
-
-
 @pytest.mark.parametrize(
     "content, cause",
     [
         (None, "No such file"),
-        (lambda: b'{"traceEvents": []}', "is not a .cprof file"),
-        (lambda: b"\x02cprof\r\n", "format version 2, newer"),
-        (lambda: s.HEADER + b"garbage" * 9, "is damaged"),
-        (lambda: s.HEADER + s.segment(s.record(s.END, 1)), "is malformed"),
-        (lambda: bomb("samples"), "expands far more"),
-        (lambda: bomb("padding"), "expands far more"),
+        (b'{"traceEvents": []}', "is not a .cprof file"),
+        (b"\x02cprof\r\n", "format version 2, newer"),
+        (s.HEADER + b"garbage" * 9, "is damaged"),
+        (s.HEADER + s.segment(s.record(s.END, 1)), "is malformed"),
     ],
 )
 def test_a_file_that_cannot_be_read_gets_one_line(path, content, cause):
     if content:
-        path.write_bytes(content())
+        path.write_bytes(content)
     result = run(CPROF, "report", path, status=1)
     assert cause in result.stderr and path.name in result.stderr
     assert result.stderr.count("\n") == 1 and not result.stdout

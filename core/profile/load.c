@@ -5,14 +5,18 @@
 #include "profile/loader.h"
 #include "profile/saved.h"
 
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
 // A real recording has times in it that do not compress, so it stays far below these.
 enum {
     FREE_BYTES = 128 << 20,
     BYTES_PER_BYTE = 2048,
     FREE_ROWS = 2 << 20,
-    ROWS_PER_BYTE = 64,
-    MOST_DAMAGED = 16,
+    ROWS_PER_BYTE = 32,
 };
+enum { MOST_DAMAGED = 16, LARGEST_FILE_GIB = 16 };
 
 static uint64_t checked_time(cp_loader *loader, uint64_t time) {
     if (time < CP_TIME_LIMIT) return time;
@@ -116,9 +120,9 @@ static void load_saved(cp_loader *loader, cp_reader records) {
     loader->profile->show = (unsigned)saved.show;
 }
 
-static bool load_segment(cp_loader *loader, cp_text segment, int pass, uint64_t most_rows) {
+static bool load_segment(cp_loader *loader, cp_text segment, int pass) {
     cp_reader records = cp_reader_of(segment);
-    for (cp_record record; !loader->builder.failed && loader->rows <= most_rows && cp_record_read(&records, &record);) {
+    for (cp_record record; cp_loader_goes_on(loader) && cp_record_read(&records, &record);) {
         load_record(loader, &record, pass);
         if (record.type == CP_RECORD_RECORDING) load_saved(loader, records);
     }
@@ -133,18 +137,19 @@ static bool find_next_segment(cp_reader *file) {
 
 static cprof_status load_pass(cp_loader *loader, cp_reader file, const char *name, int pass) {
     uint64_t size = cp_reader_left(&file), expanded = 0;
-    uint64_t most_bytes = FREE_BYTES + BYTES_PER_BYTE * size, most_rows = FREE_ROWS + ROWS_PER_BYTE * size;
+    uint64_t most_bytes = FREE_BYTES + BYTES_PER_BYTE * size;
+    loader->most_rows = FREE_ROWS + ROWS_PER_BYTE * size;
     cp_bytes records = {0};
     loader->stream = CP_NONE;
     loader->damaged = 0;
     for (size_t i = 0; i < loader->streams.count; i++) forget_chunk(&loader->streams.items[i], false);
     while (cp_reader_left(&file) && loader->damaged < MOST_DAMAGED && expanded <= most_bytes &&
-           loader->rows <= most_rows && !loader->builder.failed) {
+           cp_loader_goes_on(loader)) {
         cp_reader before = file;
         cp_segment_result result = cp_file_read_segment(&file, &records);
         loader->builder.failed |= records.failed;
         expanded += records.size;
-        if (result == CP_SEGMENT_READ && load_segment(loader, cp_bytes_view(&records), pass, most_rows)) continue;
+        if (result == CP_SEGMENT_READ && load_segment(loader, cp_bytes_view(&records), pass)) continue;
         lose_place(loader);
         if (result != CP_SEGMENT_READ) file = before;
         if (result != CP_SEGMENT_READ && !find_next_segment(&file) && result == CP_SEGMENT_TRUNCATED)
@@ -154,7 +159,7 @@ static cprof_status load_pass(cp_loader *loader, cp_reader file, const char *nam
     }
     cp_bytes_free(&records);
     if (loader->builder.failed) return cp_out_of_memory();
-    if (expanded > most_bytes || loader->rows > most_rows)
+    if (expanded > most_bytes || !cp_loader_goes_on(loader))
         return cp_fail(CPROF_ERROR_FORMAT, "%s expands far more than a recording can, and was not read", name);
     if (loader->has_recording || (loader->damaged && loader->processes.count)) return CPROF_OK;
     if (loader->damaged) return cp_fail(CPROF_ERROR_FORMAT, "%s is damaged, and no part of it can be read", name);
@@ -202,9 +207,25 @@ cprof_status cp_profile_parse(cp_text bytes, const char *name, cprof_profile **p
     return status;
 }
 
+// Refuses a foreign or oversized file before all of it is read. A pipe cannot be looked at twice.
+static cprof_status check_file(const char *path) {
+    struct stat status;
+    if (stat(path, &status) != 0 || S_ISFIFO(status.st_mode)) return CPROF_OK;
+    char header[8];
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (fd < 0) return CPROF_OK;
+    ssize_t size = pread(fd, header, sizeof header, 0);
+    close(fd);
+    cp_reader reader = cp_reader_of((cp_text){header, sizeof header});
+    if (size == sizeof header) CP_TRY(cp_file_read_header(&reader, path));
+    if (status.st_size <= (off_t)LARGEST_FILE_GIB << 30) return CPROF_OK;
+    return cp_fail(CPROF_ERROR_FORMAT, "%s is larger than the %d GiB that cprof can load", path, LARGEST_FILE_GIB);
+}
+
 cprof_status cprof_profile_load(const char *path, cprof_profile **profile) {
     if (!path || !profile) return cp_fail(CPROF_ERROR_ARGUMENT, "the path and the profile must not be NULL");
     *profile = NULL;
+    CP_TRY(check_file(path));
     cp_bytes file = {0};
     cprof_status status = cp_read_file(path, &file);
     if (status == CPROF_OK) status = cp_profile_parse(cp_bytes_view(&file), path, profile);

@@ -75,7 +75,7 @@ void cp_load_markers(cp_loader *loader, const cp_record *record) {
     cp_builder *builder = &loader->builder;
     uint32_t thread = cp_load_thread(loader, record->markers.thread);
     cp_reader entries = cp_reader_of(record->markers.entries);
-    for (cp_marker_entry entry; !builder->failed && cp_marker_read(&entries, &entry);) {
+    for (cp_marker_entry entry; cp_loader_goes_on(loader) && cp_marker_read(&entries, &entry);) {
         cp_string name = cp_build_string(builder, (cp_text){entry.marker.name, entry.marker.name_size});
         loader->rows += 1 + entry.marker.field_count / 4;
         if (entry.start >= CP_TIME_LIMIT || (entry.end >= CP_TIME_LIMIT && !(entry.flags & CP_MARKER_OPEN)))

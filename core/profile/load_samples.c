@@ -92,8 +92,8 @@ void cp_load_stacks(cp_loader *loader, const cp_record *record) {
     cp_builder *builder = &loader->builder;
     cp_loaded_stream *stream = cp_current_stream(loader);
     cp_profile_stacks *stacks = &loader->profile->recorded_stacks;
-    size_t known = stacks->count;
-    for (cp_reader rows = cp_reader_of(record->stacks.rows); cp_reader_left(&rows) && !builder->failed;) {
+
+    for (cp_reader rows = cp_reader_of(record->stacks.rows); cp_reader_left(&rows) && cp_loader_goes_on(loader);) {
         uint64_t back = cp_reader_varint(&rows), frame = cp_reader_varint(&rows) - 1;
         bool defined = back <= stream->stacks.count && frame < stream->frames.count;
         uint32_t parent = defined && back ? stream->stacks.items[stream->stacks.count - back] : 0;
@@ -103,7 +103,6 @@ void cp_load_stacks(cp_loader *loader, const cp_record *record) {
         }
         CP_ADD(builder, &stream->stacks, cp_build_stack(builder, stacks, parent, stream->frames.items[frame]));
     }
-    loader->rows += stacks->count - known;
 }
 
 uint32_t cp_chunk_stack(cp_loader *loader, uint64_t number) {
@@ -137,7 +136,7 @@ void cp_count_samples(cp_loader *loader, const cp_record *record) {
     cp_reader rows = cp_reader_of(record->samples.rows);
     cp_loaded_stream *stream = cp_current_stream(loader);
     recent_threads recent = {0};
-    for (cp_sample_row row = {0}; read_row(&rows, &row); loader->rows++) {
+    for (cp_sample_row row = {0}; loader->rows <= loader->most_rows && read_row(&rows, &row); loader->rows++) {
         cp_loaded_thread *thread = thread_of(loader, recent, row.thread);
         if (!thread) return;
         thread->row.sample_count++;

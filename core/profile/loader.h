@@ -58,11 +58,15 @@ typedef struct {
     problems;
     cp_map stream_ids, process_ids, thread_ids, module_ids, type_ids, page_ids, symbols, open_spans, marker_stacks;
     uint64_t window_start, pages_cleared;
-    uint64_t rows; // made so far, against files that expand without bound
+    uint64_t rows, most_rows; // made so far and allowed, against files that expand without bound
     uint64_t malformed, damaged;
     bool has_recording, has_end, saved, truncated;
 } cp_loader;
 
+// Stacks count for less, since a deep recursion makes many from few bytes.
+static inline bool cp_loader_goes_on(const cp_loader *loader) {
+    return !loader->builder.failed && loader->rows + loader->profile->recorded_stacks.count / 4 <= loader->most_rows;
+}
 static inline cp_loaded_stream *cp_current_stream(cp_loader *loader) { return &loader->streams.items[loader->stream]; }
 // The cp_loaded_thread with this id in the current stream, made if it is new. CP_NONE without memory.
 uint32_t cp_load_thread(cp_loader *loader, uint64_t id);

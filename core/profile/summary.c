@@ -5,7 +5,7 @@
 #include "profile/shown.h"
 #include "profile/text.h"
 
-enum { OTHER_ROWS = 5, HOT_PATH_STEPS = 7 };
+enum { OTHER_ROWS = 5, HOT_PATH_STEPS = 7, TELLING_SAMPLES = 10000 };
 // Waits that are no function's, in place of one.
 static const uint32_t gil_wait = CP_NONE, no_cpu_wait = CP_NONE - 1, background_wait = CP_NONE - 2;
 
@@ -277,8 +277,9 @@ static cp_charge charge_span(const cprof_profile *profile, const cp_charge *char
                              cp_table *table) {
     const cp_profile_thread *thread = &profile->threads.items[span->thread];
     tally inside = {0};
-    for (size_t i = cp_first_sample_after(profile, thread, span->start);
-         i < thread->first_sample + thread->sample_count && profile->samples.items[i].time <= span->end; i++)
+    size_t first = cp_first_sample_after(profile, thread, span->start);
+    size_t end = CP_MIN(thread->first_sample + thread->sample_count, first + TELLING_SAMPLES);
+    for (size_t i = first; i < end && profile->samples.items[i].time <= span->end; i++)
         add_time(&inside, charges[profile->samples.items[i].stack], profile->samples.items[i].wall, CP_NONE);
     CP_SORT(&inside.entries, longest_first);
     bool telling = inside.entries.count && (!span->stack || inside.entries.items->time > (span->end - span->start) / 4);
