@@ -6,7 +6,7 @@
 
 static const cli_option options[] = {
     {"by", 'b', "KEY", "rank by function, line, file, thread, process, marker or page"},
-    {"sort", 0, "self|total", "rank by own time, as usual, or with callees"},
+    {"sort", 0, "self|total|calls", "rank by own time, as usual, with callees, or by traced calls"},
     {"n", 'n', "N", "show this many rows; 0 for all"},
     {"tree", 0, NULL, "show the call tree"},
     {"min-percent", 0, "P", "leave smaller calls out of the tree (0.5)"},

@@ -22,7 +22,7 @@ START = 1000_000_000_000
 UNIX_START = 4_000_000_000_000_000_000  # after any source file was written
 MS = 1_000_000
 RECORDING, STREAM, EXIT, END, SYMBOL, PROBLEM, LOSS, PROCESS, THREAD, MODULE = range(1, 11)
-FUNCTION, FRAME, STACKS, SAMPLES, MARKER_TYPE, MARKERS, MARKER_STACK, SWITCH, PROGRESS = range(11, 20)
+FUNCTION, FRAME, STACKS, SAMPLES, MARKER_TYPE, MARKERS, MARKER_STACK, SWITCH, PROGRESS, CALLS = range(11, 21)
 PAUSE, RESUME, PAUSE_SAMPLING, RESUME_SAMPLING, CLEAR_PAGES = range(5)
 RUNNING, WAITING, UNSAMPLED = range(3)
 HOLDS_GIL, WANTS_GIL = 1, 2
@@ -229,6 +229,12 @@ class Thread:
         self.stream.add(MARKERS, self.number, struct.pack("<HH", len(body) + 4, flags) + body)
         if stack:
             self.stream.add(MARKER_STACK, self.number, at(start), self.stream.stack(stack))
+        return self
+
+    def calls(self, ms, counts):
+        """`counts` has the number of calls for each stack."""
+        rows = b"".join(encode(self.stream.stack(stack), count, 1234) for stack, count in counts.items())
+        self.stream.add(CALLS, self.number, at(ms), rows)
         return self
 
     def page(self, name, start, end, id, flags=0, **options):

@@ -294,13 +294,17 @@ def random_recording(seed, steps=30):
                 pick.choice("st"), start, pick.choice([None, start + 4]), page=page, **options
             )
             threads[0].mark(pick.choice("xy"), start, value=pick.random())
+        threads[0].calls(10, {stack(): 3, f"{A};len!": 5}).calls(30, {B: 2})
         process.exit(70, pick.randrange(3), 9)
     file.add(s.LOSS, pick.randrange(6), 20)
     return file
 
 
 def everything(path, *options):
-    return [report(path, "--list", what, *options) for what in SEQUENCES] + [report(path, *options)]
+    return [report(path, "--list", what, *options) for what in SEQUENCES] + [
+        report(path, *options),
+        report(path, "--sort=calls", *options),
+    ]
 
 
 FILTERS = [[], ["--all-frames", "--idle"], ["--from=5.5ms", "--to=21ms"], ["--within=s"], ["--page=outer"]]

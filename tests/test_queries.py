@@ -152,6 +152,22 @@ def test_top_by_each_key_and_weight(app):
     assert times(report(app, "--sort=total", "-n2")["top"], "total") == [("main", 1000), ("handle", 700)]
 
 
+def test_traced_calls_join_the_sampled_functions(path):
+    file, main = one_thread()
+    main.run(ENCODE, 30).run(COMPRESS, 20)
+    traced = "main (app.py:0);handle (app.py:0)"
+    main.calls(10, {traced: 2, f"{traced};encode (app.py:0)": 7, f"{traced};~wrapper (cprof.py:0)": 50})
+    main.calls(40, {f"{traced};encode (app.py:0)": 3, f"{traced};zlib.compress!": 4, f"{traced};len!": 99})
+
+    def counts(*options):
+        return [(row["name"], row["calls"]) for row in report(path, *options)["top"] if row["calls"]]
+
+    file.save(path)
+    assert counts("--sort=calls") == [("len", 99), ("encode", 10), ("zlib.compress", 4), ("handle", 2)]
+    assert counts("--sort=calls", "--to=20ms", "--all-frames") == [("wrapper", 50), ("encode", 7), ("handle", 2)]
+    assert counts() == [("encode", 10), ("zlib.compress", 4)]
+
+
 def test_the_tree_and_its_neighbours(app):
     tree = report(app, "--tree", "-wcpu")["tree"]
     assert [(row["name"], row["depth"], row["parent"], row["total"] / MS) for row in tree] == [

@@ -53,13 +53,13 @@ void cp_builder_abandon(cp_builder *builder) {
 void cprof_profile_destroy(cprof_profile *profile) {
     if (!profile) return;
     for (size_t i = 0; i < profile->string_blocks.count; i++) free(profile->string_blocks.items[i]);
-    void *arrays[] = {profile->strings.items,      profile->modules.items,      profile->functions.items,
-                      profile->frames.items,       profile->stacks.items,       profile->recorded_stacks.items,
-                      profile->processes.items,    profile->threads.items,      profile->samples.items,
-                      profile->markers.items,      profile->pages.items,        profile->fields.items,
-                      profile->marker_types.items, profile->flows.items,        profile->flow_members.items,
-                      profile->counters.items,     profile->pauses.items,       profile->problems.items,
-                      profile->notes.items,        profile->string_blocks.items};
+    void *arrays[] = {profile->strings.items,      profile->modules.items, profile->functions.items,
+                      profile->frames.items,       profile->stacks.items,  profile->recorded_stacks.items,
+                      profile->processes.items,    profile->threads.items, profile->samples.items,
+                      profile->markers.items,      profile->pages.items,   profile->fields.items,
+                      profile->marker_types.items, profile->flows.items,   profile->flow_members.items,
+                      profile->counters.items,     profile->calls.items,   profile->pauses.items,
+                      profile->problems.items,     profile->notes.items,   profile->string_blocks.items};
     for (size_t i = 0; i < CP_COUNT(arrays); i++) free(arrays[i]);
     free(profile);
 }

@@ -208,6 +208,18 @@ static void copy_samples(copier *copy) {
     }
 }
 
+// Calls are summed over a stretch of time, so they cannot be shared out among spans or pages.
+static void copy_calls(copier *copy) {
+    for (size_t i = 0; i < copy->source->calls.count && !copy->selection->stretched && !copy->selection->pages; i++) {
+        cp_profile_calls row = copy->source->calls.items[i];
+        if (!copy->threads[row.thread] || !overlaps(copy, row.time, row.time)) continue;
+        row.time += copy->shift;
+        row.thread = copy->threads[row.thread] - 1;
+        row.recorded_stack = copy_stack(copy, row.recorded_stack);
+        CP_ADD(copy->builder, &copy->builder->profile->calls, row);
+    }
+}
+
 static bool is_selected(const copier *copy, const cp_profile_marker *marker) {
     if (!copy->threads[marker->thread] || !overlaps(copy, marker->start, marker->end)) return false;
     bool is_page = marker->flags & CP_MARKER_PAGE;
@@ -304,6 +316,7 @@ void cp_copy_profile(cp_builder *builder, const cprof_profile *source, const cp_
         copy_processes(&copy);
         copy_markers(&copy);
         copy_samples(&copy);
+        copy_calls(&copy);
         copy_lines(&copy, source->problems.items, source->problems.count, false);
         copy_lines(&copy, source->notes.items, source->notes.count, true);
     }

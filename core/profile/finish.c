@@ -129,6 +129,17 @@ static void finish_markers(cp_shower *shower, cp_profile_markers *markers, const
     }
 }
 
+static void finish_calls(cp_shower *shower) {
+    cprof_profile *profile = shower->builder->profile;
+    for (size_t i = 0; i < profile->calls.count; i++) {
+        cp_profile_calls *row = &profile->calls.items[i];
+        row->stack = cp_show_stack(shower, row->recorded_stack);
+        uint32_t caller = cp_show_stack(shower, profile->recorded_stacks.items[row->recorded_stack].parent);
+        row->count = row->stack && row->stack != caller ? row->recorded_count : 0;
+        COVER(&profile->threads.items[row->thread], row->time, row->time);
+    }
+}
+
 // `open` has, for each flow id, 1 + the flow that it now continues.
 static uint32_t join_flow(cp_builder *builder, uint32_t *open, uint32_t id, const cp_profile_marker *marker,
                           bool ends) {
@@ -204,6 +215,7 @@ cprof_status cp_builder_finish(cp_builder *builder, cprof_profile **finished) {
         finish_samples(&shower, page_places);
         finish_markers(&shower, &profile->pages, page_places);
         finish_markers(&shower, &profile->markers, page_places);
+        finish_calls(&shower);
         join_flows(builder);
         finish_threads(profile);
     }

@@ -13,7 +13,7 @@
 enum {
     FREE_BYTES = 128 << 20,
     BYTES_PER_BYTE = 2048,
-    FREE_ROWS = 2 << 20,
+    FREE_ROWS = 1 << 20,
     ROWS_PER_BYTE = 32,
 };
 enum { MOST_DAMAGED = 16, LARGEST_FILE_GIB = 16 };
@@ -89,6 +89,7 @@ static record_loader *const stream_loaders[][2] = {
     [CP_RECORD_MARKER_STACK] = {NULL, cp_load_marker_stack},
     [CP_RECORD_SWITCH] = {cp_load_switch},
     [CP_RECORD_PROGRESS] = {cp_load_progress},
+    [CP_RECORD_CALLS] = {cp_meet_traced_thread, cp_load_calls},
 };
 
 static void load_record(cp_loader *loader, cp_record *record, int pass) {
@@ -137,8 +138,7 @@ static bool find_next_segment(cp_reader *file) {
 
 static cprof_status load_pass(cp_loader *loader, cp_reader file, const char *name, int pass) {
     uint64_t size = cp_reader_left(&file), expanded = 0;
-    uint64_t most_bytes = FREE_BYTES + BYTES_PER_BYTE * size;
-    loader->most_rows = FREE_ROWS + ROWS_PER_BYTE * size;
+    uint64_t most_bytes = FREE_BYTES;
     cp_bytes records = {0};
     loader->stream = CP_NONE;
     loader->damaged = 0;
@@ -149,6 +149,10 @@ static cprof_status load_pass(cp_loader *loader, cp_reader file, const char *nam
         cp_segment_result result = cp_file_read_segment(&file, &records);
         loader->builder.failed |= records.failed;
         expanded += records.size;
+        // What is yet to be read earns no room, so a bomb is refused at its first segment.
+        uint64_t read = size - cp_reader_left(&file);
+        most_bytes = FREE_BYTES + BYTES_PER_BYTE * read;
+        loader->most_rows = CP_MAX(loader->most_rows, FREE_ROWS + ROWS_PER_BYTE * read);
         if (result == CP_SEGMENT_READ && load_segment(loader, cp_bytes_view(&records), pass)) continue;
         lose_place(loader);
         if (result != CP_SEGMENT_READ) file = before;

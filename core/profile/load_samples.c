@@ -1,4 +1,4 @@
-// Loading functions, stacks and samples.
+// Loading functions, stacks, samples and traced calls.
 #include "profile/loader.h"
 #include "profile/shown.h"
 
@@ -171,6 +171,25 @@ void cp_load_samples(cp_loader *loader, const cp_record *record) {
         sample.page = row.page ? cp_find_page(loader, loader->stream, row.page, sample.time) : CP_NONE;
         add_sample(loader, thread, thread->last = sample);
     }
+}
+
+void cp_meet_traced_thread(cp_loader *loader, const cp_record *record) { cp_load_thread(loader, record->calls.thread); }
+
+void cp_load_calls(cp_loader *loader, const cp_record *record) {
+    uint32_t thread = cp_load_thread(loader, record->calls.thread);
+    if (thread == CP_NONE || loader->threads.items[thread].index == CP_NONE ||
+        record->calls.time < loader->window_start)
+        return;
+    cp_reader rows = cp_reader_of(record->calls.rows);
+    for (; cp_reader_left(&rows) && cp_loader_goes_on(loader); loader->rows++) {
+        cp_profile_calls row = {.time = record->calls.time, .thread = loader->threads.items[thread].index};
+        row.recorded_stack = cp_chunk_stack(loader, cp_reader_varint(&rows));
+        row.recorded_count = cp_reader_varint(&rows);
+        row.wall = cp_reader_varint(&rows);
+        if (row.time >= CP_TIME_LIMIT || row.wall >= CP_TIME_LIMIT) cp_reader_fail(&rows);
+        if (!rows.failed) CP_ADD(&loader->builder, &loader->profile->calls, row);
+    }
+    loader->malformed += rows.failed;
 }
 
 static void continue_wait(cp_loader *loader, const cp_loaded_thread *thread) {

@@ -81,6 +81,7 @@ void cp_load_markers(cp_loader *loader, const cp_record *record);
 void cp_load_module(cp_loader *loader, const cp_record *record);
 void cp_load_symbol(cp_loader *loader, const cp_record *record);
 void cp_count_samples(cp_loader *loader, const cp_record *record);
+void cp_meet_traced_thread(cp_loader *loader, const cp_record *record);
 void cp_place_threads(cp_loader *loader);
 void cp_place_pages(cp_loader *loader);
 
@@ -90,6 +91,7 @@ void cp_load_frame(cp_loader *loader, const cp_record *record);
 void cp_load_stacks(cp_loader *loader, const cp_record *record);
 void cp_load_samples(cp_loader *loader, const cp_record *record);
 void cp_load_marker_stack(cp_loader *loader, const cp_record *record);
+void cp_load_calls(cp_loader *loader, const cp_record *record);
 void cp_settle_samples(cp_loader *loader);
 void cp_place_markers(cp_loader *loader);
 void cp_describe_problems(cp_loader *loader);

@@ -101,6 +101,16 @@ typedef struct {
     bool ended;
 } cp_profile_flow;
 
+// From trace mode: what one call path gained on one thread up to `time`, since the thread's rows before. Its frames
+// have no lines, and a C function there has no module, so it is another row of `functions` than the sampled one.
+typedef struct {
+    uint64_t time, wall; // the wall time is the path's own, and exact
+    uint64_t count;      // of calls to the last frame of `stack`; 0 if the frame that was called is hidden
+    uint64_t recorded_count;
+    uint32_t stack, recorded_stack; // `stack` is 0 when no frame is shown
+    uint32_t thread;
+} cp_profile_calls;
+
 // One value of a counter.
 typedef struct {
     uint64_t time;
@@ -144,7 +154,7 @@ struct cprof_profile {
     CP_ARRAY(cp_profile_function) functions;
     CP_ARRAY(cp_profile_frame) frames;
     // As shown: without plumbing, and so on, according to `show`. Reports and exports use only these. Each is the
-    // stack of some sample or marker, or leads to one.
+    // stack of some sample, marker or calls, or leads to one.
     cp_profile_stacks stacks;
     cp_profile_stacks recorded_stacks; // with every frame
 
@@ -157,6 +167,7 @@ struct cprof_profile {
     CP_ARRAY(cp_profile_flow) flows;       // by start
     CP_ARRAY(uint32_t) flow_members;       // indices in `markers`
     CP_ARRAY(cp_profile_counter) counters; // by process, then name, then time
+    CP_ARRAY(cp_profile_calls) calls;      // in the order of recording
     CP_ARRAY(cp_profile_pause) pauses;
     CP_ARRAY(cp_string) problems; // one line each on what the profile lacks
     CP_ARRAY(cp_string) notes;    // fallbacks in use, and filters applied

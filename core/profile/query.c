@@ -12,25 +12,27 @@ cprof_status cp_question_open(cp_question *question, const cprof_profile *profil
 }
 
 static cprof_status query_top(const cp_question *question, cp_table *table) {
-    *table = CP_TABLE("top", CP_GROUP_COLUMNS, {"self", CP_VALUE_DURATION},
-                      {"self_share", CP_VALUE_SHARE, .heading = "%"}, {"total", CP_VALUE_DURATION},
-                      {"total_share", CP_VALUE_SHARE, .heading = "%"}, {"samples", CP_VALUE_INTEGER, .heading = ""});
+    *table =
+        CP_TABLE("top", CP_GROUP_COLUMNS, {"self", CP_VALUE_DURATION}, {"self_share", CP_VALUE_SHARE, .heading = "%"},
+                 {"total", CP_VALUE_DURATION}, {"total_share", CP_VALUE_SHARE, .heading = "%"},
+                 {"samples", CP_VALUE_INTEGER, .heading = ""}, {"calls", CP_VALUE_INTEGER});
     cp_name_group_columns(table, question->by);
     if (question->by == CP_BY_THREAD || question->by == CP_BY_PROCESS) // there, the same as self
         table->columns[cp_table_column(table, "total")].heading =
             table->columns[cp_table_column(table, "total_share")].heading = "";
-    int by_total = false;
+    int order = CP_ORDER_SELF;
     const char *sort = cp_question_setting(question, "sort");
-    if (sort) CP_TRY(cp_parse_choice("sort", sort, "self|total", &by_total));
+    if (sort) CP_TRY(cp_parse_choice("sort", sort, "self|total|calls", &order));
     cp_ranking ranking = {question->by};
     cprof_status status = cp_rank(&question->view, &ranking);
-    cp_ranking_sort(&ranking, by_total);
+    cp_ranking_sort(&ranking, (cp_rank_order)order);
     for (size_t i = 0; i < ranking.groups.count && table->row_count < question->rows; i++) {
         const cp_group *group = &ranking.groups.items[i];
-        if (!group->total) continue;
+        if (!group->total && !group->calls) continue;
         CP_TABLE_ADD(table, CP_GROUP_VALUES(group), cp_duration(group->self), cp_share(group->self, ranking.total),
                      cp_duration(group->total), cp_share(group->total, ranking.total),
-                     cp_value_if(question->by != CP_BY_MARKER, cp_integer(group->samples)));
+                     cp_value_if(question->by != CP_BY_MARKER, cp_integer(group->samples)),
+                     cp_value_if(group->calls, cp_integer(group->calls)));
     }
     cp_caption_total(table, &question->view, ranking.total);
     cp_ranking_free(&ranking);

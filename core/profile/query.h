@@ -6,14 +6,15 @@
 #include "profile/view.h"
 
 // query         its own settings           columns
-// top           n, by, sort=self|total     name file line kind self total self_share total_share samples
+// top           n, by, sort                name file line kind self self_share total total_share samples calls
+//               sort=self|total|calls; by thread or process, `line` is called `tid` or `pid`
 //               by=function|line|file|thread|process|marker|page; n is 20 by default, and 0 gives every row
-// tree          min_percent, depth, n,     name file line kind self total self_share total_share depth parent
+// tree          min_percent, depth, n,     name file line kind total total_share self self_share depth parent
 //               keep_recursion
 //               depth first, the heaviest child first; `parent` is a row's position from 0, absent for a root
 // callers       function, n                name file line kind total total_share
 // callees       function, n                the same
-// source        function or file, n        file line self total self_share total_share source
+// source        function or file, n        file line self self_share total total_share source
 // span_stats    n                          name count total p50 p99 max errors cut
 // page_stats    n                          the same
 // flow_stats    n                          name last count total p50 p99 max unfinished

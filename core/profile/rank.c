@@ -53,7 +53,9 @@ bool cp_next_stack(const cprof_profile *profile, const cp_stack_sum *sums, uint3
 }
 
 uint32_t cp_ranking_group(cp_ranking *ranking, cp_group group) {
-    const char *file = !group.file ? "" : ranking->loosely ? cp_short_path(group.file) : group.file;
+    const char *file = !group.file || (group.by_name && ranking->by == CP_BY_FUNCTION) ? ""
+                       : ranking->loosely                                              ? cp_short_path(group.file)
+                                                                                       : group.file;
     // A line is one line, whichever functions share it.
     const char *name =
         group.file && (ranking->by == CP_BY_FILE || (ranking->by == CP_BY_LINE && group.line)) ? "" : group.name;
@@ -71,7 +73,8 @@ cp_group cp_function_group(const cprof_profile *profile, const cp_profile_functi
     return (cp_group){.name = cp_profile_string(profile, function->name),
                       .file = function->file ? cp_profile_string(profile, function->file) : NULL,
                       .kind = cp_kind_name(function->kind),
-                      .line = function->first_line};
+                      .line = function->first_line,
+                      .by_name = function->flags & CP_FUNCTION_SCRIPT_CALLED};
 }
 
 static uint32_t group_of_frame(const cprof_profile *profile, cp_ranking *ranking, uint32_t frame) {
@@ -123,6 +126,16 @@ static void rank_stacks(const cp_view *view, cp_ranking *ranking) {
     if (sums) ranking->total = sums->total;
     free(sums);
     free(owners);
+}
+
+static void count_calls(const cprof_profile *profile, cp_ranking *ranking) {
+    for (size_t i = 0; i < profile->calls.count && !ranking->failed; i++) {
+        const cp_profile_calls *row = &profile->calls.items[i];
+        if (!row->count || !cp_thread_shown(profile, &profile->threads.items[row->thread])) continue;
+        uint32_t frame = profile->stacks.items[row->stack].frame, *group = &ranking->frame_groups[frame];
+        if (*group == CP_NONE) *group = group_of_frame(profile, ranking, frame);
+        if (*group != CP_NONE) ranking->groups.items[*group].calls += row->count;
+    }
 }
 
 static void add_sample(const cp_view *view, cp_stack_sum *sum, const cp_profile_sample *sample) {
@@ -190,20 +203,24 @@ cprof_status cp_rank(const cp_view *view, cp_ranking *ranking) {
         rank_pages(view, ranking);
     else
         cp_rank_spans(view, ranking);
+    if (ranking->by == CP_BY_FUNCTION) count_calls(view->profile, ranking);
     return ranking->failed ? cp_out_of_memory() : CPROF_OK;
 }
 
-static int larger_first(const void *left, const void *right, void *by_total) {
+static int larger_first(const void *left, const void *right, void *context) {
     const cp_group *a = left, *b = right;
+    cp_rank_order by = *(cp_rank_order *)context;
+    int calls = cp_compare(b->calls, a->calls);
+    if (by == CP_ORDER_CALLS && calls) return calls;
     int self = cp_compare(b->self, a->self), total = cp_compare(b->total, a->total);
-    int order = *(bool *)by_total ? (total ? total : self) : (self ? self : total);
-    if (!order) order = strcmp(a->name, b->name);
+    int order = by == CP_ORDER_TOTAL ? (total ? total : self) : (self ? self : total);
+    if (!order) order = calls ? calls : strcmp(a->name, b->name);
     return order ? order : cp_compare(a->key, b->key);
 }
 
-void cp_ranking_sort(cp_ranking *ranking, bool by_total) {
+void cp_ranking_sort(cp_ranking *ranking, cp_rank_order by) {
     if (ranking->groups.count)
-        qsort_r(ranking->groups.items, ranking->groups.count, sizeof(cp_group), larger_first, &by_total);
+        qsort_r(ranking->groups.items, ranking->groups.count, sizeof(cp_group), larger_first, &by);
 }
 
 void cp_ranking_free(cp_ranking *ranking) {

@@ -33,6 +33,8 @@ typedef struct {
     uint64_t line;                  // or a thread's or process's id; 0 for none
     uint64_t self, total, samples;
     double variance;
+    uint64_t calls;   // from trace mode
+    bool by_name;     // a C function that scripts call is known by that alone
     uint64_t nested;  // time spent inside itself
     uint32_t entered; // while walking
 } cp_group;
@@ -50,8 +52,9 @@ typedef struct {
 
 // Fills a ranking that has only its first three fields set. It points into the view's profile. Free it even on failure.
 cprof_status cp_rank(const cp_view *view, cp_ranking *ranking);
+typedef enum { CP_ORDER_SELF, CP_ORDER_TOTAL, CP_ORDER_CALLS } cp_rank_order;
 // The largest first. This invalidates `keys` and `frame_groups`.
-void cp_ranking_sort(cp_ranking *ranking, bool by_total);
+void cp_ranking_sort(cp_ranking *ranking, cp_rank_order by);
 void cp_ranking_free(cp_ranking *ranking);
 
 // The index of the group with these names, added if new; CP_NONE without memory.

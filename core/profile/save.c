@@ -99,6 +99,19 @@ static void write_samples(saver *out) {
     }
 }
 
+static void write_calls(saver *out) {
+    const cprof_profile *profile = out->profile;
+    for (size_t i = 0; i < profile->calls.count; i++) {
+        const cp_profile_calls *row = &profile->calls.items[i];
+        cp_bytes_varint(&out->rows, row->recorded_stack);
+        cp_bytes_varint(&out->rows, row->recorded_count);
+        cp_bytes_varint(&out->rows, row->wall);
+        if (out->rows.size >= ROWS_SIZE || i + 1 == profile->calls.count || row[1].thread != row->thread ||
+            row[1].time != row->time)
+            WRITE(out, CALLS, .calls = {row->thread, row->time, take_rows(out)});
+    }
+}
+
 static void write_marker_types(saver *out) {
     const cprof_profile *profile = out->profile;
     for (size_t i = 0; i < profile->marker_types.count; i++) {
@@ -196,6 +209,7 @@ cprof_status cp_profile_serialize(const cprof_profile *profile, cp_bytes *file) 
         write_marker_types(out);
         write_markers(out, &profile->pages);
         write_samples(out);
+        write_calls(out);
         write_markers(out, &profile->markers);
         write_counters(out);
     }

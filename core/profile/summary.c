@@ -78,7 +78,7 @@ static void add_top_row(const cprof_profile *profile, const entry *row, const en
     if (place.size && !itself && line->time < row->time / 4 * 3)
         cp_bytes_printf(&place, " (%s of it)", cp_share_label((double)line->time / (double)row->time).text);
     CP_TABLE_ADD(table, cp_duration(row->time), cp_share(row->time, total), cp_share(group->total, total),
-                 text_of(table, &name), text_of(table, &place));
+                 cp_value_if(group->calls, cp_integer(group->calls)), text_of(table, &name), text_of(table, &place));
     cp_bytes_free(&name);
     cp_bytes_free(&place);
 }
@@ -90,7 +90,8 @@ static cprof_status rank_top(const cp_question *question, const cp_charge *charg
     *table =
         CP_TABLE("top", {"self", CP_VALUE_DURATION, .heading = headings[question->view.weight]},
                  {"self_share", CP_VALUE_SHARE, .heading = "self"}, {"total_share", CP_VALUE_SHARE, .heading = "total"},
-                 {"name", CP_VALUE_TEXT, .heading = "function"}, {"your_line", CP_VALUE_TEXT, .heading = "your line"});
+                 {"calls", CP_VALUE_INTEGER}, {"name", CP_VALUE_TEXT, .heading = "function"},
+                 {"your_line", CP_VALUE_TEXT, .heading = "your line"});
     cp_ranking ranking = {CP_BY_FUNCTION, .every_function = true};
     cprof_status status = cp_rank(&question->view, &ranking);
     uint64_t *weights = cp_view_stack_weights(&question->view);

@@ -136,7 +136,7 @@ static cprof_status query_neighbours(const cp_question *question, bool callers, 
     cprof_status status = cp_find_functions(question->view.profile, function, &named);
     if (status == CPROF_OK) rank_neighbours(&question->view, named, callers, &ranking);
     table->failed |= ranking.failed;
-    cp_ranking_sort(&ranking, true);
+    cp_ranking_sort(&ranking, CP_ORDER_TOTAL);
     for (size_t i = 0; i < CP_MIN(ranking.groups.count, question->rows) && ranking.groups.items[i].total; i++) {
         const cp_group *group = &ranking.groups.items[i];
         CP_TABLE_ADD(table, CP_GROUP_VALUES(group), cp_duration(group->total), cp_share(group->total, ranking.total));
