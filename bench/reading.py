@@ -46,12 +46,10 @@ def build(path: Path, samples: int) -> None:
     process = file.process()
     for number in range(THREADS):
         process.thread(f"worker {number}", main=number == 0)
-    stacks = ["main (app.py:1)"]
+    stacks = [";".join(f"trunk{depth} (app.py:1)" for depth in range(10))]
     while len(stacks) < STACKS:
         function = pick.randrange(400)
-        stacks.append(
-            f"{pick.choice(stacks[len(stacks) // 2 :])};f{function} (m{function % 20}.py:{pick.randint(1, 9)})"
-        )
+        stacks.append(f"{pick.choice(stacks)};f{function} (m{function % 20}.py:{pick.randint(1, 9)})")
     file.end_segment()
     process.new_chunk()
     numbers = [process.stack(stack) for stack in stacks]
@@ -128,8 +126,10 @@ def time_samples() -> None:
                 if name in REPORTS:
                     seconds, peak = min(measure("report", path, *REPORTS[name]) for _ in range(3))
                 else:
+                    if samples > 1_000_000:  # some would fill gigabytes
+                        output.symlink_to(os.devnull)
                     seconds, peak = measure("convert", path, output)
-                size = f"{os.path.getsize(output) / 1e6:.1f}" if output.exists() else ""
+                size = f"{os.path.getsize(output) / 1e6:.1f}" if output.is_file() else ""
                 output.unlink(missing_ok=True)
                 rate = samples / seconds / 1e6
                 print(f"{samples:>10,}  {name:<18} {seconds:>8.2f} {rate:>12.1f} {peak:>8.0f} {size:>10}")
