@@ -87,6 +87,13 @@ def test_idle_pools_come_last_and_nameless_helpers_count_for_their_library(path)
     assert own_ms(path, "-wcpu") == {"deflate": 50, "libc.so.6+0x30": 5, "spin": 10}
 
 
+def test_the_report_says_how_to_see_an_embedded_lua(path):
+    for inner, hinted in ("luaV_execute [liblua5.4.so]", True), ("update (game.lua:3)", False):
+        file, main = one_thread()
+        main.run(f"main [/a];lua_pcallk [liblua5.4.so];{inner}", 5)
+        assert ("cprof_lua_attach" in text(file.save(path))) == hinted
+
+
 def test_a_loss_comes_first(path):
     file, main = one_thread()
     main.run(ENCODE, 50)

@@ -54,6 +54,19 @@ static void add_header(const cprof_profile *profile, cp_bytes *text) {
     cp_report_problems(profile, "Problem", text);
 }
 
+// Lua's own functions show only where no state is attached, for otherwise they are plumbing.
+static bool has_unattached_lua(const cprof_profile *profile) {
+    bool seen = false;
+    for (size_t i = 1; i < profile->stacks.count; i++) {
+        const cp_profile_function *function = cp_frame_function(profile, profile->stacks.items[i].frame);
+        if (function->kind == CP_FRAME_LUA) return false;
+        seen |= function->kind == CP_FRAME_NATIVE && !(function->flags & CP_FUNCTION_PLUMBING) &&
+                cp_is_listed("lua_pcallk|lua_callk|lua_resume|luaV_execute|lua_pcall|lua_call", '|',
+                             cp_profile_string(profile, function->name));
+    }
+    return seen;
+}
+
 static void add_footer(const cprof_profile *profile, cp_bytes *text) {
     size_t parked = 0;
     for (size_t i = 0; i < profile->threads.count; i++) parked += !cp_thread_shown(profile, &profile->threads.items[i]);
@@ -66,6 +79,9 @@ static void add_footer(const cprof_profile *profile, cp_bytes *text) {
         until = CP_MAX(until, pause->end);
     }
     if (paused) cp_bytes_printf(text, "Paused: %s\n", cp_duration_label((int64_t)paused).text);
+    if (has_unattached_lua(profile))
+        cp_bytes_printf(text, "Note: Lua ran, but its frames are missing. They need Lua 5.4, and in a host that embeds "
+                              "it, require \"cprof\" or cprof_lua_attach(L)\n");
     add_lines(profile, "Note", profile->notes.items, profile->notes.count, text);
 }
 

@@ -151,6 +151,7 @@ static size_t walk_hot_path(const cprof_profile *profile, const cp_call_node *no
                        cp_is_import_machinery(profile, function) ||
                        (native && in_native && !(function->flags & CP_FUNCTION_SCRIPT_CALLED) &&
                         (scripted || (library && in_library)));
+        skipped |= !count && function->flags & CP_FUNCTION_SCRIPT_CALLED;
         scripted |= cp_is_script(function);
         in_native = native;
         for (size_t i = 0; i < count; i++) skipped |= steps[i] == node->function;
