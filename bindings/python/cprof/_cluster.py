@@ -24,7 +24,7 @@ from ._session import Session
 if TYPE_CHECKING:
     from typing_extensions import Self
 
-    from ._cprof import Path, Time
+    from ._types import Path, Time
 
 CLOCK_PROBES = 5
 

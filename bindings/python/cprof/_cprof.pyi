@@ -1,6 +1,4 @@
-import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from datetime import timedelta
 from threading import Thread as PythonThread
 from types import GenericAlias
 from typing import (
@@ -19,9 +17,8 @@ from typing import (
 from typing_extensions import Self, disjoint_base
 
 from ._chunks import ChunkUpdate
+from ._types import Path, Time
 
-Path: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
-Time: TypeAlias = float | str | timedelta  # seconds, or text such as "20ms"
 _Field: TypeAlias = str | SupportsIndex | SupportsFloat | None
 _FieldType: TypeAlias = type[str] | type[int] | type[float] | type[bool]
 _Done: TypeAlias = Callable[[Any, BaseException | None], object]

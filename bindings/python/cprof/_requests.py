@@ -13,8 +13,8 @@ from . import _cprof
 from ._session import Session
 
 if TYPE_CHECKING:
-    from ._cprof import Path, Time
     from ._future import Future
+    from ._types import Path, Time
 
 MOST_SAVES_AT_ONCE = 4
 LEAD_SECONDS = 0.01  # saved from before a slow request began

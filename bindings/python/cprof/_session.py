@@ -17,8 +17,8 @@ if TYPE_CHECKING:
     from typing_extensions import Self
 
     from ._chunks import ChunkUpdate
-    from ._cprof import Path, Time
     from ._future import Future
+    from ._types import Path, Time
 
     F = TypeVar("F", bound=Callable[..., Any])
 

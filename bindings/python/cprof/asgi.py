@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from collections.abc import Awaitable, Callable, MutableMapping
     from typing import Any
 
-    from ._cprof import Path, Time
+    from ._types import Path, Time
 
     Scope = MutableMapping[str, Any]
     Message = MutableMapping[str, Any]

@@ -5,7 +5,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from ._cluster import ClusterSession
-    from ._cprof import Path, Time
+    from ._types import Path, Time
 
 
 def profile(

@@ -7,8 +7,8 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Iterator
     from typing import Any
 
-    from ._cprof import Path, Time
     from ._requests import Request
+    from ._types import Path, Time
 
     Environ = dict[str, Any]
     StartResponse = Callable[..., Any]
