@@ -31,7 +31,13 @@ def check_requirements() -> None:
 
 def command_search_path() -> str:
     """Where the library is, seen from the command, under each way of installing."""
-    sites = ["..", f"../lib/python{sysconfig.get_python_version()}{sys.abiflags}/site-packages"]  # --target, a venv
+    python = f"python{sysconfig.get_python_version()}{sys.abiflags}"
+    sites = [
+        "..",
+        f"../lib/{python}/site-packages",
+        f"../lib64/{python}/site-packages",
+        f"../lib/{python}/dist-packages",
+    ]
     for scheme in sysconfig.get_default_scheme(), "posix_user":
         sites.append(os.path.relpath(sysconfig.get_path("platlib", scheme), sysconfig.get_path("scripts", scheme)))
     folders = [f"{site}/cprof/_prefix/lib" for site in dict.fromkeys(sites)] + ["../lib"]

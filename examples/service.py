@@ -16,7 +16,7 @@ PRODUCTS = {f"product-{number:05}": number for number in range(12_000)}
 
 
 def hash_password(password: str) -> str:
-    return hashlib.pbkdf2_hmac("sha256", password.encode(), b"salt", 400_000).hex()
+    return hashlib.pbkdf2_hmac("sha256", password.encode(), b"salt", 800_000).hex()
 
 
 def suggest(name: str) -> list[str]:
@@ -36,7 +36,7 @@ async def item(name: str) -> int:
     return PRODUCTS[name]
 
 
-async def serve() -> None:
+def serve() -> None:
     import cprof
     import uvicorn
     from fastapi import FastAPI
@@ -48,11 +48,16 @@ async def serve() -> None:
 
     listener = socket.create_server(("127.0.0.1", 0))
     server = uvicorn.Server(uvicorn.Config(app, log_level="warning"))
-    serving = asyncio.create_task(server.serve([listener]))
-    load = await asyncio.create_subprocess_exec(sys.executable, __file__, str(listener.getsockname()[1]))
-    await load.wait()
-    server.should_exit = True
-    await serving
+    server.config.load()
+
+    async def until_the_load_ends() -> None:
+        serving = asyncio.create_task(server.serve([listener]))
+        load = await asyncio.create_subprocess_exec(sys.executable, __file__, str(listener.getsockname()[1]))
+        await load.wait()
+        server.should_exit = True
+        await serving
+
+    asyncio.run(until_the_load_ends())
 
 
 def send_load(port: str) -> None:
@@ -69,4 +74,4 @@ if __name__ == "__main__":
     if len(sys.argv) > 1:
         send_load(sys.argv[1])
     else:
-        asyncio.run(serve())
+        serve()

@@ -179,7 +179,8 @@ def test_asgi(tmp_path, loop):
 def test_example_service(tmp_path):
     profile, result = record(tmp_path, PYTHON, ROOT / "examples/service.py")
     assert result.stdout == "200 requests\n"
-    assert "pbkdf2_hmac" in run(CPROF, "report", profile, "--page", "GET /login").stdout
+    blocked, slowest = run(CPROF, "report", profile).stdout.split("\nBlocked")[1].split("\nSlowest", 1)
+    assert "hash_password" in blocked and "GET /search" in slowest
     assert "suggest" in run(CPROF, "report", profile, "--tree", "--page", "GET /search", "--slowest", "1").stdout
 
 

@@ -2,6 +2,7 @@
 #include "extension/hooks.h"
 
 #include "extension/wrapper.h"
+#include "walker/walker.h"
 
 PyObject *cp_py_import_unseen(const char *name);
 
@@ -121,11 +122,11 @@ static PyObject *call_import(PyObject *wrapper, PyObject *const *values, size_t 
 
 static PyObject *mark_collection(PyObject *module, PyObject *const *values, Py_ssize_t count) {
     module_state *state = PyModule_GetState(module);
+    bool starts = count == 2 && PyUnicode_Check(values[0]) && PyUnicode_CompareWithASCIIString(values[0], "start") == 0;
+    cp_python_walker_note_collection(starts);
     cprof_span_end(state->collection);
     state->collection = NULL;
-    if (!cprof_markers_on() || count != 2 || !PyUnicode_Check(values[0]) || !PyDict_Check(values[1]) ||
-        PyUnicode_CompareWithASCIIString(values[0], "start") != 0)
-        Py_RETURN_NONE;
+    if (!starts || !cprof_markers_on() || !PyDict_Check(values[1])) Py_RETURN_NONE;
     PyObject *generation = PyDict_GetItemString(values[1], "generation");
     cprof_field field = {"generation", CPROF_FIELD_INT, {generation ? PyLong_AsLong(generation) : 0}, 10};
     PyErr_Clear();
@@ -149,6 +150,7 @@ static void unhook_all(module_state *state) {
     for (Py_ssize_t at = 0; PyDict_Next(state->hooks, &at, NULL, &entry);) unwrap(entry);
     PyDict_Clear(state->hooks);
     Py_XDECREF(PyObject_CallMethod(state->gc_callbacks, "remove", "O", state->gc_callback));
+    cp_python_walker_note_collection(false);
 }
 
 static void set_hooked(module_state *state, bool hooked) {
