@@ -1,48 +1,87 @@
-"""`pip install`, from a copy of the sources into a fresh environment."""
+"""Each kind of package, installed into a fresh environment outside the checkout."""
 
 import shutil
+import sys
 
 import pytest
 from support import ROOT, compile_c, python, run, write
 
+pytestmark = pytest.mark.timeout(1500)
+QUICK_BUILD = {"CFLAGS": "-O0"}
+SYSTEM_LIBRARIES = ("linux-vdso", "ld-linux", "libc.so", "libm.so", "libz.so")
+
 
 @pytest.fixture(scope="module")
-def place(tmp_path_factory):
-    place = tmp_path_factory.mktemp("a place")
-    shutil.copytree(ROOT, place / "source", ignore=shutil.ignore_patterns("build", ".*", "node_modules"))
-    run(python("3.13"), "-m", "venv", place / "venv")
-    return place
+def source(tmp_path_factory):
+    source = tmp_path_factory.mktemp("a place") / "source"
+    shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns("build", "dist", ".git", ".*_cache", "node_modules"))
+    return source
 
 
-def install(place, **options):
-    return run(place / "venv/bin/pip", "install", place / "source", timeout=900, **options)
+@pytest.fixture(scope="module")
+def packages(source):
+    folder = source.with_name("packages")
+    run(sys.executable, source / "tools/make_packages.py", folder, python("3.12"), env=QUICK_BUILD, timeout=900)
+    return folder
 
 
-def test_a_missing_package_is_named(place):
-    (place / "headers").mkdir()
-    write(place / "headers/zstd.h", "#error not installed")
-    result = install(place, env={"CPATH": place / "headers"}, status=1)
+def pip(folder, version, *arguments, **options):
+    if not (folder / "venv").exists():
+        run(python(version), "-m", "venv", "--without-pip", folder / "venv")
+    return run(sys.executable, "-m", "pip", "--python", folder / "venv", *arguments, timeout=900, **options)
+
+
+def check_c_and_lua(folder, prefix):
+    program = '#include <cprof.h>\nint main(void) { CPROF_SPAN("from C"); for (volatile int i = 0; i < 1e8;) i++; }'
+    flags = run("pkg-config", "--cflags", "--libs", "cprof", env={"PKG_CONFIG_PATH": prefix / "lib/pkgconfig"})
+    compile_c(write(folder / "user.c", program), folder / "user", *flags.stdout.split())
+    report = run(prefix / "bin/cprof", "run", "./user", cwd=folder).stderr
+    assert "from C" in report and " main" in report, report
+    write(folder / "game.lua", "local _ <close> = require('cprof').span('from Lua') for _ = 1, 1e7 do end")
+    assert "from Lua" in run(prefix / "bin/cprof", "run", "lua5.4", "game.lua", cwd=folder).stderr
+
+
+def check_main_job(folder):
+    command, interpreter = folder / "venv/bin/cprof", folder / "venv/bin/python"
+    assert command.read_bytes().startswith(b"\x7fELF")
+    write(folder / "app.py", "import os, zlib\ndef squeeze(): zlib.compress(os.urandom(5_000_000))\nsqueeze()")
+    assert "zlib.compress" in run(command, "run", "-o", "app.cprof", "-o", "app.html", "app.py", cwd=folder).stderr
+    assert "squeeze" in run(interpreter, "-m", "cprof", "report", "--tree", "app.cprof", cwd=folder).stdout
+    include = run(interpreter, "-c", "import cprof; print(cprof.get_include())").stdout.strip()
+    return (folder / include).parent
+
+
+def test_a_missing_package_is_named(source, tmp_path):
+    write(tmp_path / "zstd.h", "#error not installed")
+    result = pip(tmp_path, "3.13", "install", source, env={"CPATH": tmp_path}, status=1)
     assert "apt-get install libzstd-dev" in result.stdout + result.stderr
 
 
-@pytest.mark.timeout(1000)
-def test_install_runs_the_main_job(place):
-    install(place, env={"CFLAGS": "-O0"})  # builds in a third of the time
-    shutil.move(place / "source", place / "moved")
-    command, interpreter = place / "venv/bin/cprof", place / "venv/bin/python"
-    assert command.read_bytes().startswith(b"\x7fELF")
-    write(place / "app.py", "import os, zlib\ndef squeeze(): zlib.compress(os.urandom(9_000_000))\nsqueeze()")
-    assert "zlib.compress" in run(command, "run", "-o", "app.cprof", "-o", "app.html", "app.py", cwd=place).stderr
-    assert "squeeze" in run(interpreter, "-m", "cprof", "report", "--tree", "app.cprof", cwd=place).stdout
+def test_git_url(source, tmp_path):
+    git = ["git", "-C", source, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    for command in ["init"], ["add", "."], ["commit", "-m", "All"]:
+        run(*git, *command)
+    pip(tmp_path, "3.14t", "install", "--no-cache-dir", f"git+{source.as_uri()}", env=QUICK_BUILD)
+    check_c_and_lua(tmp_path, check_main_job(tmp_path))
+    pip(tmp_path, "3.14t", "uninstall", "-y", "cprof")
+    assert not list((tmp_path / "venv").rglob("*cprof*"))
 
-    script = "import cprof; print(cprof.get_include()); print(cprof.get_lua_cpath())"
-    include, cpath = run(interpreter, "-c", script).stdout.splitlines()
-    source = write(
-        place / "user.c", "#include <cprof.h>\nint main(void) { return cprof_abi_version() != CPROF_ABI_VERSION; }"
-    )
-    library = f"{include}/../lib"
-    run(compile_c(source, place / "user", f"-I{include}", f"-L{library}", f"-Wl,-rpath,{library}", "-lcprof"))
-    run("lua5.4", "-e", "require('cprof').mark('a')", env={"LUA_CPATH_5_4": cpath})
 
-    run(place / "venv/bin/pip", "uninstall", "-y", "cprof")
-    assert not list((place / "venv").rglob("*cprof*"))
+def test_sdist(packages, tmp_path):
+    (sdist,) = [path for path in packages.glob("*.tar.gz") if "linux" not in path.name]
+    pip(tmp_path, "3.10", "install", "--no-cache-dir", sdist, env=QUICK_BUILD)
+    check_main_job(tmp_path)
+
+
+def test_wheel_needs_nothing_else(packages, tmp_path):
+    pip(tmp_path, "3.12", "install", "--no-index", *packages.glob("*manylinux*.whl"), env={"CC": "false"})
+    prefix = check_main_job(tmp_path)
+    needed = run("ldd", *prefix.glob("lib/cprof/*.so"), prefix / "bin/cprof").stdout.splitlines()
+    outside = [line for line in needed if str(tmp_path) not in line]
+    assert outside and all(any(name in line for name in SYSTEM_LIBRARIES) for line in outside), outside
+    assert {"cprof", "libdw1", "libunwind8", "libzstd-dev"} <= {path.name for path in prefix.glob("share/licenses/*")}
+
+
+def test_tarball(packages, tmp_path):
+    run("tar", "-xf", *packages.glob("*-linux-*.tar.gz"), "-C", tmp_path)
+    check_c_and_lua(tmp_path, *tmp_path.glob("cprof-*"))
