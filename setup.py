@@ -72,7 +72,12 @@ class InstallCommand(install_scripts):
         self.outfiles.append(shutil.copy(built, self.install_dir))
 
 
+# Not in the checkout itself, where pytest would find the entry point of a plugin that it cannot import.
+METADATA_FOLDER = "build"
+os.makedirs(METADATA_FOLDER, exist_ok=True)
+
 setup(
+    options={"egg_info": {"egg_base": METADATA_FOLDER}},
     version=version(),
     ext_modules=[Extension("cprof._cprof", sources=[])],
     cmdclass={"build_ext": BuildWithMake, "install_scripts": InstallCommand},
