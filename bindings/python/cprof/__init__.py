@@ -28,6 +28,8 @@ from ._cprof import (
     merge,
     page,
     span,
+    start_method_tracing,
+    stop_method_tracing,
     thread_cpu_time_ns,
 )
 from ._session import Session, start, stop
@@ -62,7 +64,9 @@ __all__ = [
     "page",
     "span",
     "start",
+    "start_method_tracing",
     "stop",
+    "stop_method_tracing",
     "thread_cpu_time_ns",
     "wsgi",
 ]

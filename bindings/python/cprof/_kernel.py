@@ -15,13 +15,14 @@ if TYPE_CHECKING:
     from ._cprof import Thread
 
 CELL_ROOT = "InteractiveShell.run_code"
+TITLE = "notebook cell"
 KERNEL_THREADS = ("ZMQbg/", "IPythonHistorySavingThread", "(_watch_pipe_fd)")
 KERNEL_PACKAGES = {"ipykernel", "tornado", "zmq"}
 
 
 def without_kernel(profile: Profile) -> Profile:
     """Leaves out the kernel's frames above each cell, and its own threads and tasks."""
-    profile = profile.filter(root=CELL_ROOT)
+    profile = profile.filter(root=CELL_ROOT, title=TITLE)
     # ipykernel flags its threads for its debugger.
     flagged = {thread.native_id for thread in threading.enumerate() if getattr(thread, "pydev_do_not_trace", False)}
 
@@ -32,7 +33,7 @@ def without_kernel(profile: Profile) -> Profile:
         return not thread.main and (thread.tid in flagged or any(name in thread.name for name in KERNEL_THREADS))
 
     kept = [_pattern(thread) for thread in profile.threads if thread.pid != os.getpid() or not is_kernels(thread)]
-    return profile.filter(thread=kept) if 0 < len(kept) < len(profile.threads) else profile
+    return profile.filter(thread=kept, title=TITLE) if 0 < len(kept) < len(profile.threads) else profile
 
 
 def _pattern(thread: "Thread") -> str:

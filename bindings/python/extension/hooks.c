@@ -164,6 +164,7 @@ static PyObject *update_hooks(PyObject *module, PyObject *nothing UNUSED) {
     module_state *state = PyModule_GetState(module);
     set_hooked(state, state->always_hooked || cprof_category_on(HANDOVER_CATEGORY, 0) ||
                           cprof_category_on("import", 0) || cprof_category_on("gc", 0));
+    cp_python_walker_update_tracing();
     Py_RETURN_NONE;
 }
 

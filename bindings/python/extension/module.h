@@ -51,6 +51,7 @@ int add_callbacks(PyObject *module, module_state *state);
 int add_profiles(PyObject *module, module_state *state);
 int add_tables(PyObject *module, module_state *state);
 int add_auto_markers(PyObject *module, module_state *state);
+int add_method_tracing(PyObject *module, module_state *state);
 int add_fork_filter(PyObject *module, module_state *state);
 
 int add_type(PyObject *module, PyType_Spec *spec, PyTypeObject **type);
