@@ -166,8 +166,16 @@ def test_a_wait_in_c_keeps_its_stack_and_is_not_cpu(profile_of):
     assert cpu(profile).under("waits").total < 0.03
 
 
-def test_deep_recursion_keeps_root_and_leaf(profile_of):
-    source = "local function down(n) if n == 0 then spin(0.2) else down(n - 1) end end\ndown(150000)"
+@pytest.mark.parametrize(("depth", "coroutines"), [(150_000, 0), (1000, 150)])
+def test_deep_recursion_keeps_root_and_leaf(profile_of, depth, coroutines):
+    source = f"""
+        local function down(n, more)
+          if n > 0 then down(n - 1, more)
+          elseif more > 0 then coroutine.wrap(down)({depth}, more - 1)
+          else spin(0.2) end
+        end
+        down({depth}, {coroutines})
+    """
     deep = cpu(profile_of(source)).under("spin")
     assert deep.total > 0.1
     assert all(names(stack)[0] == "main chunk" and "[truncated]" in stack for stack in deep)

@@ -125,6 +125,17 @@ static uintptr_t skip_to_root(cp_memory *memory, uintptr_t thread, uintptr_t cal
     return at;
 }
 
+// Many deep coroutines, one inside another, give way to a single cut. Returns whether that is the latest frame.
+static bool cut_coroutines(cp_walk *walk, bool in_coroutine, uintptr_t anchor) {
+    size_t *depth = cp_walk_depth(walk);
+    if (in_coroutine && *depth > 2 * CP_MAX_FRAMES) {
+        *depth = CP_LEAF_FRAMES - 1;
+        add(walk, (cp_lua_frame){.kind = CP_LUA_CUT}, anchor, 0);
+    }
+    const cp_script_frame *frames = walk->capture->scripts[walk->capture->language].frames;
+    return *depth == CP_LEAF_FRAMES && cp_lua_frame_of(&frames[*depth - 1])->kind == CP_LUA_CUT;
+}
+
 bool cp_lua_add_calls(cp_walk *walk, cp_lua_cursor *cursor, uintptr_t anchor, bool all) {
     cp_memory *memory = walk->memory;
     vm_thread thread;
@@ -134,6 +145,11 @@ bool cp_lua_add_calls(cp_walk *walk, cp_lua_cursor *cursor, uintptr_t anchor, bo
         !VM_READ(memory, cursor->thread + cp_lua_vm.stack_bounds, &bounds))
         return false;
     bool in_coroutine = cp_read_word(memory, thread.global + cp_lua_vm.main_thread) != cursor->thread;
+    if (cut_coroutines(walk, in_coroutine, anchor)) {
+        if (in_coroutine) return true;
+        cursor->call = skip_to_root(memory, cursor->thread, cursor->call);
+        if (!VM_READ(memory, cursor->call, &call)) return false;
+    }
     bool newest = !*cp_walk_depth(walk) && cursor->call == thread.call;
     bool collecting = newest && is_collecting(memory, thread.global);
     // A finalizer has a collector's frame above it already.

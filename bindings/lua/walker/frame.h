@@ -3,12 +3,12 @@
 #include "bytecode.h"
 #include "sampler/language.h"
 
-typedef enum { CP_LUA_FUNCTION, CP_LUA_C_FUNCTION, CP_LUA_C_CLOSURE, CP_LUA_COLLECTOR } cp_lua_frame_kind;
+typedef enum { CP_LUA_FUNCTION, CP_LUA_C_FUNCTION, CP_LUA_C_CLOSURE, CP_LUA_COLLECTOR, CP_LUA_CUT } cp_lua_frame_kind;
 
 typedef struct __attribute__((may_alias)) {
     uintptr_t function; // a closure's address, or a plain C function's
-    uint64_t pc : 58;   // of a Lua function: where its current instruction ends
-    uint64_t kind : 2;
+    uint64_t pc : 57;   // of a Lua function: where its current instruction ends
+    uint64_t kind : 3;
     uint64_t called_by_instruction : 1; // the current one of the next frame, which is a Lua function
     uint64_t called_by_hook : 1;
     uint64_t called_by_collector : 1;

@@ -87,7 +87,7 @@ static uint64_t c_identity(cp_walk *walk, const cp_script_frame *frame) {
 uint64_t cp_lua_identify(cp_walk *walk, const cp_script_frame *frame) {
     const cp_lua_frame *own = cp_lua_frame_of(frame);
     uint64_t name_hash;
-    if (own->kind == CP_LUA_COLLECTOR) return cp_mix(CP_FRAME_LUA, CP_LUA_COLLECTOR);
+    if (own->kind >= CP_LUA_COLLECTOR) return cp_mix(CP_FRAME_LUA, own->kind);
     if (own->kind != CP_LUA_FUNCTION) {
         if (!look_up(walk, frame, c_identity(walk, frame), &name_hash, NULL)) return 0;
         return cp_mix(name_hash + own->called_by_instruction, frame->c_function);
@@ -136,9 +136,9 @@ bool cp_lua_describe(cp_walk *walk, const cp_script_frame *frame, cp_description
     const cp_lua_frame *own = cp_lua_frame_of(frame);
     cp_lua_name name = {0};
     uint64_t name_hash;
-    if (own->kind == CP_LUA_COLLECTOR) {
+    if (own->kind >= CP_LUA_COLLECTOR) {
         description->kind = CP_FRAME_INVENTED;
-        cp_lua_name_add(&name, "[gc]");
+        cp_lua_name_add(&name, own->kind == CP_LUA_CUT ? "[truncated]" : "[gc]");
     } else if (own->kind == CP_LUA_FUNCTION) {
         vm_proto proto;
         if (!cp_lua_read_proto(walk->memory, own->function, &proto) ||

@@ -108,7 +108,7 @@ void cp_lua_place(cp_script_frame *frames, size_t count, cp_native_frame *native
         cp_native_frame *found = NULL;
         if (kind == CP_LUA_FUNCTION) {
             if ((found = find_interpreter(&left))) left.first = found;
-        } else if (kind != CP_LUA_COLLECTOR) {
+        } else if (kind < CP_LUA_COLLECTOR) {
             bool newest = frame == frames;
             uintptr_t callers = count > 1 && frames[1].c_function != frames->c_function ? frames[1].c_function : 0;
             if ((found = find_c_call(&left, newest, callers))) left.first = interprets(found) ? found : found + 1;
