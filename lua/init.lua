@@ -1,6 +1,6 @@
 -- `cprof run` passes this text as LUA_INIT_5_4. It attaches the state, and leaves no global and no loaded module.
-pcall(function() package.loadlib(package.searchpath("cprof", package.cpath), "cprof_preload")() end)
 local own = os.getenv("CPROF_LUA_INIT")
+pcall(function() package.loadlib(package.searchpath("cprof", package.cpath), "cprof_preload")() end)
 if not own then return end
 local chunk, problem
 if own:sub(1, 1) == "@" then

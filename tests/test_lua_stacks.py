@@ -240,6 +240,13 @@ def test_real_libraries_read_sensibly(profile_of):
     assert any("lpeg" in frame and frame.endswith("]") for stack in found.under("lpeg.match") for frame in stack[4:])
 
 
+def test_a_test_suite_passes_under_cprof_run(tmp_path):
+    """busted, with Penlight and luassert under it, on specs that open sessions of their own."""
+    profile, result = record(tmp_path, "lua5.4", shutil.which("busted"), ROOT / "tests/lua")
+    assert " 0 failures / 0 errors" in result.stdout
+    assert cpu(profile).under("busy").under("spin").total > 0.05
+
+
 def test_python_lua_c_python_is_one_stack(tmp_path, helper):
     source = """
         import time, lupa

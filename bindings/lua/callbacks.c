@@ -176,8 +176,11 @@ int cp_lua_deliver(lua_State *L, int index) {
         count += deliver_stops(L, index);
         count += deliver_futures(L);
     }
-    bool running = session->core && cprof_session_state(session->core) != CPROF_STOPPED;
-    bool active = running || lua_rawlen(L, -1) || session->stops_delivered != session->stops;
+    cp_lua_trace_if_asked(L);
+    unsigned stops = session->stops;
+    if (session->core && cprof_session_state(session->core) != CPROF_STOPPED) session->stops_expected = stops + 1;
+    bool owes_stop = session->stops_delivered < CP_MAX(stops, session->core ? session->stops_expected : 0);
+    bool active = owes_stop || lua_rawlen(L, -1);
     luaL_getsubtable(L, LUA_REGISTRYINDEX, active_sessions);
     lua_pushvalue(L, index);
     lua_pushstring(L, active ? "active" : NULL);

@@ -35,6 +35,7 @@ static int start(lua_State *L) {
                             integer_at(L, 4)};
     bool allowed;
     cp_lua_check(L, cp_method_tracing_start(&call, &allowed));
+    cp_lua_trace_if_asked(L);
     lua_pushboolean(L, allowed);
     if (allowed) return 1;
     lua_pushstring(L, cprof_last_error());

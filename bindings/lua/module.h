@@ -2,6 +2,7 @@
 #pragma once
 #include "session/binding.h"
 #include "walker/states.h"
+#include "walker/trace.h"
 
 #include <lauxlib.h>
 

@@ -17,7 +17,8 @@ typedef struct {
     sem_t news;          // posted with each note
     atomic_uint stops;
     unsigned stops_delivered;
-    bool gathering; // the core is making a profile, and may call back with its progress
+    unsigned stops_expected; // of the runs seen so far; a note may come a little after its run has ended
+    bool gathering;          // the core is making a profile, and may call back with its progress
 } cp_lua_session;
 
 typedef struct cp_lua_future cp_lua_future;

@@ -73,7 +73,8 @@ static cp_native_frame *find_interpreter(const remaining *natives) {
 // The newest C function may not have been entered yet, and must not take its caller's place.
 static cp_native_frame *find_c_call(const remaining *natives, bool newest, uintptr_t callers_function) {
     for (cp_native_frame *at = natives->first; remains(natives, at); at++) {
-        if (calls_c_function(at))
+        // In 5.4.0 the main loop calls C functions itself, and this one has been taken.
+        if (calls_c_function(at) && !(at == natives->first && !newest && interprets(at)))
             return newest && callers_function && at > natives->first && at[-1].function == callers_function ? NULL : at;
         if (newest && interprets(at)) break;
     }

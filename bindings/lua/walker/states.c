@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "frame.h"
 #include "session/binding.h"
+#include "trace.h"
 
 #include <lauxlib.h>
 #include <pthread.h>
@@ -76,6 +77,7 @@ cp_lua_state *cp_lua_state_attach(lua_State *L) {
     states = state;
     unlock_states();
     cp_join_from_environment();
+    cp_lua_trace_if_asked(L);
     return state;
 }
 

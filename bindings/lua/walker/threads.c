@@ -5,6 +5,7 @@
 // state and however they were resumed. Dead records remain too; a live one is that which its lua_State points to.
 #include "frame.h"
 #include "states.h"
+#include "trace.h"
 
 enum { SCAN_LIMIT = 512 << 10, BLOCK_WORDS = 32, MAX_UNFINISHED = 6, MAX_NESTING = 200 };
 
@@ -28,6 +29,8 @@ static bool begin_thread(search *found, uintptr_t address, cp_lua_cursor *cursor
     if (!VM_READ(memory, address, &thread)) return false;
     *cursor = (cp_lua_cursor){address, thread.call, cp_read_word(memory, address + cp_lua_vm.guard)};
     if (cp_read_word(memory, thread.global + cp_lua_vm.main_thread) == address) found->last_main = address;
+
+    if (found->walk->own_thread && cursor->guard) cp_lua_trace_sampled(address);
 
     cp_lua_notes *notes = cp_lua_notes_of(found->walk);
     size_t at = 0;
