@@ -10,7 +10,14 @@ supported_platforms = { "linux" }
 dependencies = { "lua >= 5.4, < 5.5" }
 build = {
   type = "make",
+  build_pass = false,
   install_target = "rock",
-  variables = { BUILD = "build/rock", LUA_CFLAGS = "-I$(LUA_INCDIR)" },
-  install_variables = { ROCK_PREFIX = "$(PREFIX)", ROCK_LIBDIR = "$(LIBDIR)", ROCK_BINDIR = "$(BINDIR)" },
+  install_variables = {
+    BUILD = "build/rock",
+    CFLAGS = "$(CFLAGS)",
+    LUA_CFLAGS = "-I$(LUA_INCDIR)",
+    PREFIX = "$(PREFIX)/cprof",
+    ROCK_LIBDIR = "$(LIBDIR)",
+    ROCK_BINDIR = "$(BINDIR)",
+  },
 }

@@ -1,6 +1,6 @@
 # The Lua module. It is left out where Lua 5.4's headers are missing, and never links a Lua of its own.
 #
-#   make rock    for luarocks, which sets the ROCK_ variables
+#   make rock    for luarocks, which sets PREFIX and the ROCK_ variables
 
 ifndef LUA_CFLAGS
 LUA_CFLAGS := $(shell for name in lua5.4 lua-5.4 lua54 lua; do pkg-config --cflags $$name 2>/dev/null && break; done)
@@ -46,11 +46,10 @@ $(BUILD)/lib/pkgconfig/cprof-lua.pc: bindings/lua/cprof-lua.pc.in
 # luarocks moves a rock's module and command into its tree, so those two are told where the rest stays.
 # Without `set -e` the command would parse as Lua, and luarocks would run it as that.
 .PHONY: rock lint-luacheck test-busted
-rock: all $(LUA_LOADER)
-	$(MAKE) install DESTDIR= PREFIX="$(ROCK_PREFIX)/cprof"
+rock: install $(LUA_LOADER)
 	mkdir -p "$(ROCK_LIBDIR)" "$(ROCK_BINDIR)"
-	$(LINK_SHARED) -Wl,-rpath,"$(ROCK_PREFIX)/cprof/lib" -o "$(ROCK_LIBDIR)/cprof.so" $(LUA_LOADER) -ldl
-	printf '#!/bin/sh\nset -e\nexec "%s" "$$@"\n' "$(ROCK_PREFIX)/cprof/bin/cprof" > "$(ROCK_BINDIR)/cprof"
+	$(LINK_SHARED) -Wl,-rpath,"$(PREFIX)/lib" -o "$(ROCK_LIBDIR)/cprof.so" $(LUA_LOADER) -ldl
+	printf '#!/bin/sh\nset -e\nexec "%s" "$$@"\n' "$(PREFIX)/bin/cprof" > "$(ROCK_BINDIR)/cprof"
 	chmod 755 "$(ROCK_BINDIR)/cprof"
 
 LINTS += lint-luacheck

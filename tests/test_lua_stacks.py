@@ -319,7 +319,7 @@ def test_luarocks_installs_the_module_and_the_command(tmp_path):
     source, tree = tmp_path / "source", tmp_path / "tree"
     shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns("build", ".*", "node_modules"))
     shutil.copytree(BUILD / "obj/core", source / "build/rock/obj/core")  # compiling it again would only take time
-    run("luarocks", "--lua-version=5.4", "--tree", tree, "make", cwd=source, env={"MAKEFLAGS": "-j2 CFLAGS=-O0"})
+    run("luarocks", "--lua-version=5.4", "--tree", tree, "make", "CFLAGS=-O0", cwd=source, env={"MAKEFLAGS": "-j2"})
     shutil.rmtree(source)
     script = write(tmp_path / "app.lua", "local function work() for _ = 1, 3e7 do end end\nwork()")
     assert "work" in run(tree / "bin/cprof", "run", script, cwd=tmp_path).stderr

@@ -63,6 +63,7 @@ def test_the_programs_hook_wins_and_the_profile_says_so(tmp_path, order):
         local function start() session:start() end
         {order}
         for _ = 1, 10000 do end
+        session:wait_for_sample(); session:wait_for_sample()
         session:stop()
         print(count >= 100)
     """
