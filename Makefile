@@ -49,4 +49,4 @@ $(BUILD)/.requirements:
 	@CC="$(CC)" CPPFLAGS="$(CPPFLAGS)" tools/check-requirements
 	@mkdir -p $(@D) && touch $@
 
--include $(shell find $(BUILD) -name '*.d' -not -path '*/venvs/*' 2>/dev/null)
+-include $(shell find $(BUILD) -type f -name '*.d' -not -path '*/venvs/*' 2>/dev/null)

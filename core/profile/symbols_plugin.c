@@ -70,6 +70,7 @@ static void match_symbols(Dwfl_Module *module, const cp_symbols_question *questi
         if (!name || !*name || section == SHN_UNDEF ||
             (type != STT_FUNC && type != STT_GNU_IFUNC && type != STT_NOTYPE))
             continue;
+        if (type == STT_NOTYPE && *name == '$') continue; // ARM's marks of where code and data begin
         uint64_t end = start + CP_MAX(symbol.st_size, 1);
         for (size_t i = first_at_or_after(question, start); i < question->count && question->offsets[i] < end; i++)
             if (is_plainer(name, names[i])) names[i] = name;
