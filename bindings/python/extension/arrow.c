@@ -106,6 +106,7 @@ static bool repeat_text(column *to, size_t row, uint64_t identity) {
 static void put_text(column *to, size_t row, cp_text text, uint64_t identity) {
     text_view *view = (text_view *)to->values + row;
     view->size = (int32_t)text.size;
+    if (!text.data) return;
     if (text.size <= INLINE_TEXT) return (void)memcpy(view->text, text.data, text.size);
     if (identity && repeat_text(to, row, identity)) return;
     memcpy(view->prefix, text.data, sizeof view->prefix);
@@ -362,7 +363,7 @@ PyObject *arrow_stream(const cp_table *table) {
     struct ArrowArrayStream *stream = filled ? malloc(sizeof *stream) : NULL;
     if (stream) *stream = (struct ArrowArrayStream){get_schema, get_next, get_last_error, release_stream, self};
     PyObject *capsule = stream ? PyCapsule_New(stream, CAPSULE_NAME, destroy_capsule) : PyErr_NoMemory();
-    if (capsule) return capsule;
+    if (capsule) return capsule; // NOLINT(clang-analyzer-unix.Malloc): the capsule owns both
     free(stream);
     batch_free(self);
     return NULL;

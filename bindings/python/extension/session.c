@@ -169,7 +169,7 @@ typedef struct {
 } request;
 
 static request *request_new(handle_object *self, PyObject *done) {
-    request *made = malloc(sizeof *made);
+    request *made = PyMem_Malloc(sizeof *made);
     if (!made) return PyErr_NoMemory(), NULL;
     *made = (request){(handle_object *)Py_NewRef(self), Py_NewRef(done)};
     request_began();
@@ -179,7 +179,7 @@ static request *request_new(handle_object *self, PyObject *done) {
 static void request_free(request *finished) {
     Py_DECREF(finished->done);
     Py_DECREF(finished->handle);
-    free(finished);
+    PyMem_Free(finished);
     request_ended();
 }
 
