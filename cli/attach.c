@@ -25,17 +25,6 @@ typedef struct {
     int complaint; // a pipe
 } attempt;
 
-static bool find_owner(int64_t pid, uid_t *uid, gid_t *gid) {
-    char path[64];
-    cp_bytes status = {0};
-    snprintf(path, sizeof path, "/proc/%" PRId64 "/status", pid);
-    const char *user = cp_read_file(path, &status) == CPROF_OK ? strstr((char *)status.data, "\nUid:") : NULL;
-    const char *group = user ? strstr(user, "\nGid:") : NULL;
-    if (group) *uid = (uid_t)strtoul(user + 5, NULL, 10), *gid = (gid_t)strtoul(group + 5, NULL, 10);
-    cp_bytes_free(&status);
-    return group;
-}
-
 static _Noreturn void give_up(const char *reason) {
     dprintf(STDOUT_FILENO, "%s", reason);
     _exit(1);
@@ -47,7 +36,7 @@ static _Noreturn void become_helper(int64_t pid, const char *link, char *interpr
     gid_t gid;
     struct stat running, found;
     int program = open(interpreter, O_PATH | O_CLOEXEC);
-    if (!find_owner(pid, &uid, &gid) || stat(link, &running) != 0 || fstat(program, &found) != 0 ||
+    if (!cp_process_owner(pid, &uid, &gid) || stat(link, &running) != 0 || fstat(program, &found) != 0 ||
         running.st_dev != found.st_dev || running.st_ino != found.st_ino)
         give_up("its interpreter has been replaced, or is in another container");
     if (uid == 0 && found.st_uid != 0) give_up("it runs as root, from an interpreter that another user can change");

@@ -19,13 +19,16 @@ def stand_by(folder, package):
                 raise ImportError(f"it lacks cprof; run `{sys.executable} -m pip install cprof`, with no restart")
             spec = importlib.util.spec_from_file_location("cprof", os.path.join(package, "__init__.py"))
             sys.modules["cprof"] = importlib.util.module_from_spec(spec)
-            spec.loader.exec_module(sys.modules["cprof"])
+            try:
+                spec.loader.exec_module(sys.modules["cprof"])
+            except Exception:
+                del sys.modules["cprof"]
+                raise
         import cprof
         cprof.Session(standby=True, children=False).start()
         os.remove(os.path.join(folder, "script.py"))
         os.rmdir(folder)
     except Exception as error:
-        sys.path_importer_cache.clear()
         try:
             with open(os.path.join(folder, "draft"), "w", errors="replace", encoding="utf-8") as file:
                 file.write(str(error))

@@ -57,3 +57,4 @@ int cli_ps(int argc, char **argv);
 int cli_record(int argc, char **argv);
 int cli_top(int argc, char **argv);
 int cli_dump(int argc, char **argv);
+int cli_doctor(int argc, char **argv);

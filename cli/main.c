@@ -24,6 +24,7 @@ static const struct {
     {"top", cli_top, "watch running programs live"},
     {"dump", cli_dump, "print the stack of every thread of a running program"},
     {"daemon", cli_daemon, "keep track of programs started with CPROF_SOCKET"},
+    {"doctor", cli_doctor, "check what this machine allows"},
 };
 
 int cli_fail(cprof_status status) {

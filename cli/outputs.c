@@ -108,6 +108,8 @@ cprof_status cli_save_and_present(const cprof_profile *profile, const cli_output
 }
 
 cprof_status cli_finish_session(cprof_session *session, const cli_outputs *outputs) {
+    // Another command may have saved its profile there meanwhile.
+    if (cprof_session_state(session) != CPROF_STOPPED) cli_keep_previous(outputs);
     CP_TRY(cp_session_stop_with_progress(session, show_progress));
     if (outputs->quiet && !outputs->view && outputs->count == 1 && !outputs->weight.name)
         return show_progress(1, "", NULL), CPROF_OK;

@@ -92,11 +92,3 @@ int cli_next_signal(int signals, int other, uint64_t timeout) {
     poll(fds, 2, (int)CP_MIN(timeout / CP_MILLISECOND + 1, INT32_MAX));
     return read(signals, &signal, sizeof signal) == sizeof signal ? (int)signal.ssi_signo : 0;
 }
-
-void cli_release_signals(int signals) {
-    sigset_t none;
-    sigemptyset(&none);
-    while (cli_next_signal(signals, -1, 0)) continue;
-    close(signals);
-    sigprocmask(SIG_SETMASK, &none, NULL);
-}

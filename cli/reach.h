@@ -21,5 +21,3 @@ bool cli_target_lives(const cli_target *target);
 int cli_catch_signals(int also);
 // The next of those signals, or 0 after the timeout or once `other`, unless it is -1, can be read.
 int cli_next_signal(int signals, int other, uint64_t timeout);
-// They take their usual effect again. Those that have come meanwhile are dropped.
-void cli_release_signals(int signals);

@@ -4,14 +4,12 @@
 #include "base/error.h"
 #include "daemon/client.h"
 #include "outputs.h"
+#include "platform/platform.h"
 #include "profile/text.h"
-#include "profile/view.h"
 #include "session/binding.h"
 
 #include <stdio.h>
 #include <unistd.h>
-
-#define DEFAULT_DURATION "10"
 
 static const cli_option options[] = {
     {"duration", 'd', "T", "record for this long; 0 is until Ctrl-C, or the end of the process (10s)"},
@@ -44,24 +42,20 @@ static cprof_status save_past(const cli_target *target, const char *last, const 
 }
 
 static cprof_status record(const cli_target *target, cli_arguments *arguments, const cli_outputs *outputs) {
-    const char *duration = cp_setting_value(arguments->settings, arguments->count, "duration");
+    const char *duration = cli_take(arguments, "duration");
     uint64_t span;
     cprof_session *session;
-    CP_TRY(cp_parse_time("duration", duration ? duration : DEFAULT_DURATION, &span));
+    CP_TRY(cp_parse_time("duration", duration ? duration : "10", &span));
     if (arguments->count == CLI_MAX_SETTINGS) return cp_fail(CPROF_ERROR_ARGUMENT, "too many options");
     arguments->settings[arguments->count++] = (cp_setting){"output", outputs->paths[0]};
     int signals = cli_catch_signals(0);
-    CP_TRY(cli_start_on_target(target, "duration=" DEFAULT_DURATION, arguments, &session));
-    cli_keep_previous(outputs);
+    CP_TRY(cli_start_on_target(target, "", arguments, &session));
     if (!outputs->quiet && span)
         fprintf(stderr, "cprof: recording for %s; Ctrl-C stops sooner\n", cp_duration_label((int64_t)span).text);
     if (!outputs->quiet && !span) fputs("cprof: recording until Ctrl-C\n", stderr);
-    while (cprof_session_state(session) != CPROF_STOPPED && cli_target_lives(target) &&
-           !cli_next_signal(signals, -1, 50 * CP_MILLISECOND))
-        continue;
-    cprof_status status = cprof_session_stop(session);
-    cli_release_signals(signals);
-    return status == CPROF_OK ? cli_finish_session(session, outputs) : status;
+    for (uint64_t end = span ? cp_now() + span : UINT64_MAX, now; (now = cp_now()) < end && cli_target_lives(target);)
+        if (cli_next_signal(signals, -1, CP_MIN(end - now, 100 * CP_MILLISECOND))) break;
+    return cli_finish_session(session, outputs);
 }
 
 int cli_record(int argc, char **argv) {

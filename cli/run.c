@@ -73,6 +73,17 @@ static cprof_status start_session(cprof_session *session, const cli_arguments *a
     return cprof_session_start(session);
 }
 
+// The links of a recording end with its duration. These keep the program within reach of `cprof record`.
+static void stand_by_too(const cli_arguments *arguments, const plan *run) {
+    static cprof_session *session;
+    cp_setting settings[] = {{"standby", "true"},
+                             {"children", cp_setting_value(arguments->settings, arguments->count, "children")}};
+    if ((session = cprof_session_create(CPROF_BACKEND_IN_PROCESS)) &&
+        cp_session_set_command(session, run->program.pid, "") == CPROF_OK &&
+        cp_session_set(session, settings, CP_COUNT(settings)) == CPROF_OK)
+        cprof_session_start(session);
+}
+
 int cli_run(int argc, char **argv) {
     static plan run;
     cli_arguments arguments;
@@ -83,6 +94,7 @@ int cli_run(int argc, char **argv) {
     cprof_session *session = cprof_session_create(CPROF_BACKEND_IN_PROCESS);
     status = session ? start_session(session, &arguments, &run) : CPROF_ERROR_MEMORY;
     if (status != CPROF_OK) return cli_fail(status);
+    if (cp_setting_value(arguments.settings, arguments.count, "duration")) stand_by_too(&arguments, &run);
     int launch_status = cli_launch(&run.program, run.command[0]);
     if (launch_status) {
         cli_fail(CPROF_ERROR_IO);

@@ -151,12 +151,14 @@ def test_a_process_that_is_being_recorded_is_refused(scene):
     assert trace(scene, [PYTHON, "-c", PYTHON_PROGRAM], "out") == ["1", "0", str(traces(scene)[0])]
 
 
-@pytest.mark.parametrize("mishap", ["killed", "restarted", "full"])
+@pytest.mark.parametrize("mishap", ["killed", "restarted", "stopped", "full"])
 def test_a_trace_that_the_daemon_cannot_keep_goes_to_its_path(scene, mishap):
     daemon = scene.daemon("--quota", "100" if mishap == "full" else "1M")
     program = scene.start(PYTHON, "-c", PYTHON_PROGRAM, "out", env=scene.linked, stdin=subprocess.PIPE, ready="1\n0")
     assert scene.programs()[program.pid]["state"] == "recording"
-    if mishap != "full":
+    if mishap == "stopped":
+        daemon.send_signal(signal.SIGSTOP)
+    elif mishap != "full":
         daemon.kill()
         daemon.wait()
     if mishap == "restarted":

@@ -183,7 +183,7 @@ def test_system_backend_from_lua_and_c(service):
 
 
 def test_system_backend_without_its_daemon(scene):
-    with pytest.raises(cprof.Error, match="cannot reach a daemon at .*daemon.sock"):
+    with pytest.raises(cprof.Error, match="cannot reach a daemon at"):
         cprof.Session(backend="system", socket=scene.socket).start()
     with pytest.raises(ValueError, match="pid needs the system backend"):
         cprof.Session(pid=os.getpid()).start()
@@ -295,6 +295,29 @@ def test_a_container_needs_no_daemon_and_no_pid(scene):
     assert "no program can be reached; start it with `cprof run --standby`" in result.stderr
     assert "status 1" in result.stdout and re.search(r"recording +run .*busy\.py", result.stdout)
     assert all("spin" in functions(cprof.load(scene.folder / name)) for name in ["whole.cprof", "part.cprof"])
+
+
+def test_a_run_stays_within_reach_after_its_duration(scene):
+    program = scene.start(CPROF, "run", "--duration", "0.1", PYTHON, "-c", BUSY, ready="ready")
+    until((scene.folder / "profile.cprof").exists)
+    assert "spin" in functions(recorded(scene, "--pid", program.pid))
+
+
+def test_the_end_of_a_run_keeps_what_record_saved_meanwhile(scene):
+    program = scene.start(CPROF, "run", PYTHON, "-c", BUSY, ready="ready")
+    scene.cprof("record", "--pid", program.pid, "--duration", "0.1")
+    saved = (scene.folder / "profile.cprof").read_bytes()
+    program.terminate()
+    program.wait(30)
+    assert (scene.folder / "profile.prev.cprof").read_bytes() == saved
+
+
+@needs_root
+def test_roots_daemon_reaches_a_worker_that_dropped_its_privileges(scene):
+    scene.daemon()
+    script = f"import os\nif os.fork(): os.wait()\nos.setgid({NOBODY}); os.setuid({NOBODY})" + BUSY
+    program = scene.start(PYTHON, "-c", script, env=scene.linked, ready="ready")
+    assert "spin" in functions(recorded(scene, "--pid", program.pid))
 
 
 def test_record_ends_with_its_process(scene):

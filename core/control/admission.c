@@ -15,9 +15,10 @@ cprof_status cp_controller_listen(cp_controller *controller) {
     char *address = controller->address, name[CP_ADDRESS_SIZE];
     if (getentropy(random, sizeof random) != 0)
         return cp_fail(CPROF_ERROR_IO, "cannot get random bytes: %s", strerror(errno));
+    const char *prefix = controller->options.backend == CPROF_BACKEND_SYSTEM ? CP_SOCKET_PREFIX "+" : CP_BROKER_PREFIX;
     if (!*address)
-        snprintf(address, CP_ADDRESS_SIZE, CP_SOCKET_PREFIX "%d-%016" PRIx64 ":%016" PRIx64 "%016" PRIx64, getpid(),
-                 random[0], random[1], random[2]);
+        snprintf(address, CP_ADDRESS_SIZE, "%s%d-%016" PRIx64 ":%016" PRIx64 "%016" PRIx64, prefix, getpid(), random[0],
+                 random[1], random[2]);
     snprintf(name, sizeof name, "%.*s", (int)(strrchr(address, ':') - address), address);
     controller->listener = cp_socket_listen(name);
     if (controller->listener < 0) return cp_fail(CPROF_ERROR_IO, "cannot open a socket: %s", strerror(errno));

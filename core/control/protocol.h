@@ -14,7 +14,9 @@ enum { CP_PROTOCOL_VERSION = 1 };
 enum { CP_ADDRESS_SIZE = 160 };
 #define CP_CONTROL_VARIABLE "CPROF_CONTROL" // addresses, joined by commas
 #define CP_SOCKET_VARIABLE "CPROF_SOCKET"
-#define CP_SOCKET_PREFIX "@cprof-" // of every controller's own socket
+// How the names of controllers' sockets begin. Clients look for brokers only, and so never wait for each other.
+#define CP_SOCKET_PREFIX "@cprof"
+#define CP_BROKER_PREFIX CP_SOCKET_PREFIX "-"
 
 typedef enum {
     CP_MESSAGE_HELLO = 1,  // agent
@@ -75,7 +77,7 @@ typedef struct {
 } cp_program;
 
 // What kind of controller has answered.
-enum { CP_ROLE_DAEMON = 1, CP_ROLE_RUN = 2, CP_ROLE_SESSION = 4, CP_ROLE_INVITES = 8, CP_ROLE_RECORDS = 16 };
+enum { CP_ROLE_DAEMON = 1, CP_ROLE_RUN = 2, CP_ROLE_SESSION = 4, CP_ROLE_RECORDS = 8 };
 
 typedef struct {
     cp_message_type type;

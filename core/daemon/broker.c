@@ -43,12 +43,8 @@ static bool is_invited(const cp_controller *controller, int64_t pid) {
 }
 
 static void answer(const cp_controller *controller, cp_peer *peer, uint64_t split, const char *text) {
-    const cp_options *options = &controller->options;
-    uint64_t role = controller->daemon                         ? CP_ROLE_DAEMON
-                    : options->backend == CPROF_BACKEND_SYSTEM ? CP_ROLE_INVITES
-                    : controller->root == getpid()             ? CP_ROLE_SESSION
-                                                               : CP_ROLE_RUN;
-    if (!options->standby) role |= CP_ROLE_RECORDS;
+    uint64_t role = controller->daemon ? CP_ROLE_DAEMON : controller->root == getpid() ? CP_ROLE_SESSION : CP_ROLE_RUN;
+    if (!controller->options.standby) role |= CP_ROLE_RECORDS;
     cp_channel_queue(&peer->channel, &(cp_message){CP_MESSAGE_ANSWER, .answer = {role, split, cp_text_of(text)}});
     peer->client->answered = true;
     peer->heard = cp_now();
@@ -114,7 +110,8 @@ static cprof_status handle_event(cp_controller *controller, cp_peer *peer) {
     cp_trace_event event;
     CP_TRY(cp_trace_event_read(cp_bytes_view(&peer->client->upload), &event));
     // A process in a pid namespace of its own knows itself by another number.
-    if (asks(peer, CP_QUESTION_OWN_EVENT)) event.pid = (int32_t)peer->credentials.pid;
+    event.from_itself = asks(peer, CP_QUESTION_OWN_EVENT);
+    if (event.from_itself) event.pid = (int32_t)peer->credentials.pid;
     cp_trace_verdict verdict;
     CP_TRY(cp_captures_handle(&controller->daemon->captures, &event, is_invited(controller, event.pid), &verdict));
     cp_bytes response = {0};
@@ -141,7 +138,8 @@ static cprof_status begin_upload(cp_controller *controller, cp_peer *peer) {
 
 static cprof_status begin(cp_controller *controller, cp_peer *peer, const cp_question *question) {
     uint32_t uid = peer->credentials.uid;
-    if (uid != geteuid() && uid != 0) return cp_fail(CPROF_ERROR_STATE, "it belongs to another user");
+    if ((uid != geteuid() || uid != getuid()) && uid != 0)
+        return cp_fail(CPROF_ERROR_STATE, "it belongs to another user");
     if (question->version != CP_PROTOCOL_VERSION)
         return cp_fail(CPROF_ERROR_UNSUPPORTED, "process %d has another release of cprof", getpid());
     if (question->kind > CP_QUESTION_RELAYED_EVENT || question->address.size >= CP_ADDRESS_SIZE)

@@ -9,14 +9,14 @@
 
 enum { MOST_CAPTURES = 4096, LONGEST_LOGGED = 200 };
 
-// It is 1 for a pid that names no process here, as one reported over gRPC may.
+// It is the lowest for a pid that names no process here, as one reported over gRPC may.
 static uint64_t identity_of(int64_t pid) {
     cp_process_info info;
-    return (cp_process_inspect(pid, &info) ? info.birth : 0) + 1;
+    return ((cp_process_inspect(pid, &info) ? info.birth : 0) + 1) << 1;
 }
 
 bool cp_captures_has(const cp_captures *captures, int64_t pid) {
-    uint64_t identity = cp_map_get(&captures->running, (uint64_t)pid);
+    uint64_t identity = cp_map_get(&captures->running, (uint64_t)pid) >> 1 << 1;
     return identity && identity == identity_of(pid);
 }
 
@@ -26,25 +26,29 @@ static void forget_the_dead(cp_captures *captures) {
     cp_map alive = {0};
     for (size_t i = 0; i < captures->running.capacity; i++) {
         cp_map_entry entry = captures->running.entries[i];
-        if (entry.value > 1 && cp_captures_has(captures, (int64_t)entry.key))
+        if (entry.value >> 1 > 1 && cp_captures_has(captures, (int64_t)entry.key))
             cp_map_put(&alive, entry.key, entry.value);
     }
     cp_map_free(&captures->running);
     captures->running = alive;
 }
 
-static const char *objection(cp_captures *captures, int64_t pid, bool recorded) {
+static const char *objection(cp_captures *captures, const cp_trace_event *event, bool recorded) {
+    int64_t pid = event->pid;
+    // A process has one trace at a time, so its own last one is over, even if the stop never got here.
+    if (event->from_itself && cp_map_get(&captures->running, (uint64_t)pid) & 1) cp_captures_end(captures, pid);
     if (captures->refuses) return "the daemon's policy refuses method tracing";
     if (recorded || cp_captures_has(captures, pid)) return "a capture of this process is already running";
     if (captures->running.count >= MOST_CAPTURES) forget_the_dead(captures);
-    if (captures->running.count >= MOST_CAPTURES || !cp_map_put(&captures->running, (uint64_t)pid, identity_of(pid)))
+    if (captures->running.count >= MOST_CAPTURES ||
+        !cp_map_put(&captures->running, (uint64_t)pid, identity_of(pid) | event->from_itself))
         return "too many captures are running";
     return NULL;
 }
 
 static void start(cp_captures *captures, const cp_trace_event *event, bool recorded, cp_trace_verdict *verdict,
                   cp_bytes *line) {
-    const char *reason = objection(captures, event->pid, recorded);
+    const char *reason = objection(captures, event, recorded);
     verdict->allowed = !reason;
     snprintf(verdict->text, sizeof verdict->text, "%s", reason ? reason : "");
     cp_add_printable(line, event->method_name, LONGEST_LOGGED);

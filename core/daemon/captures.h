@@ -9,7 +9,7 @@ typedef struct {
     bool refuses;
     void (*log)(const char *line); // safe for a terminal
 
-    cp_map running; // by pid: its birth, plus 1
+    cp_map running; // by pid: its identity, and in the lowest bit whether it began the capture itself
 } cp_captures;
 
 // `recorded` says that a client is recording that process. A failure means that the event was not dealt with.

@@ -29,11 +29,17 @@ cprof_status cp_brokers_add(cp_brokers *brokers, const char *name, bool of_any_u
     return status;
 }
 
-void cp_brokers_discover(cp_brokers *brokers, bool of_any_user) {
+void cp_brokers_discover(cp_brokers *brokers, int64_t pid) {
+    uint32_t user = geteuid(), owner = user;
+    if (pid && user == 0) cp_process_owner(pid, &owner, &(uint32_t){0});
     cp_bytes names = {0};
-    cp_socket_list(CP_SOCKET_PREFIX, &names);
-    for (size_t at = 0; !names.failed && at < names.size; at += strlen((char *)names.data + at) + 1)
-        cp_brokers_add(brokers, (char *)names.data + at, of_any_user);
+    cp_socket_list(CP_BROKER_PREFIX, &names);
+    for (size_t at = 0; !names.failed && at < names.size; at += strlen((char *)names.data + at) + 1) {
+        // Anyone can listen under such a name, and must not be told a secret.
+        if (cp_brokers_add(brokers, (char *)names.data + at, true) != CPROF_OK) continue;
+        uint32_t uid = brokers->items[brokers->count - 1].owner.uid;
+        if (uid != user && uid != owner) cp_channel_close(&brokers->items[--brokers->count].channel);
+    }
     cp_bytes_free(&names);
 }
 
@@ -41,7 +47,7 @@ cprof_status cp_brokers_find(cp_brokers *brokers, const char *socket, int64_t pi
     const char *daemon = cp_daemon_socket();
     if (socket && *socket) return cp_brokers_add(brokers, socket, true);
     if (daemon && !pid) return cp_brokers_add(brokers, daemon, true);
-    cp_brokers_discover(brokers, pid != 0);
+    cp_brokers_discover(brokers, pid);
     return CPROF_OK;
 }
 
@@ -81,7 +87,10 @@ void cp_brokers_ask(cp_brokers *brokers, cp_question question, cp_text upload, u
     for (size_t i = 0; i < brokers->count; i++) {
         cp_channel_queue(&brokers->items[i].channel, &(cp_message){CP_MESSAGE_QUESTION, .question = question});
         cp_channel_queue_data(&brokers->items[i].channel, upload);
+        cp_process_info owner;
+        bool stopped = cp_process_inspect(brokers->items[i].owner.pid, &owner) && owner.stopped;
         brokers->items[i].heard = cp_now();
+        if (stopped) cp_bytes_free(&brokers->items[i].channel.out), brokers->items[i].heard -= patience;
     }
     for (size_t waiting = 1; fds && waiting;) {
         waiting = 0;

@@ -27,8 +27,8 @@ const char *cp_daemon_socket(void);
 
 // Connects to one that belongs to this user, or to root. Root reaches other users' only with `of_any_user`.
 cprof_status cp_brokers_add(cp_brokers *brokers, const char *name, bool of_any_user);
-// Connects to all that this user has in this network namespace.
-void cp_brokers_discover(cp_brokers *brokers, bool of_any_user);
+// Connects to all that this user has in this network namespace; for root, also to those of the owner of `pid`.
+void cp_brokers_discover(cp_brokers *brokers, int64_t pid);
 // Connects to those that may know the programs meant: the daemon at `socket` alone, unless that is empty; for all
 // programs, the daemon at CPROF_SOCKET alone, if that is set; otherwise every one.
 cprof_status cp_brokers_find(cp_brokers *brokers, const char *socket, int64_t pid);

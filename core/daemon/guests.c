@@ -7,21 +7,10 @@
 
 #define WHY_ABSENT "it may be stopped, or in another network namespace"
 
-// Not this controller itself, whose thread is the one that asks.
-static void leave_out_self(cp_controller *controller) {
-    cp_brokers *brokers = &controller->inviters;
-    for (size_t i = brokers->count; i--;) {
-        if (strncmp(controller->address, brokers->items[i].name, strlen(brokers->items[i].name)) != 0) continue;
-        cp_channel_close(&brokers->items[i].channel);
-        brokers->items[i] = brokers->items[--brokers->count];
-    }
-}
-
 cprof_status cp_guests_invite(cp_controller *controller) {
     const cp_options *options = &controller->options;
     cp_brokers *brokers = &controller->inviters;
     CP_TRY(cp_brokers_find(brokers, options->socket, options->pid));
-    leave_out_self(controller);
     cp_question question = {.kind = CP_QUESTION_INVITE,
                             .pid = (uint64_t)options->pid,
                             .descendants = options->children,

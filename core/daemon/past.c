@@ -86,15 +86,11 @@ static bool has_news(const fetch *state, const cp_broker *broker) {
 }
 
 static cprof_status collect(fetch *state, const cp_brokers *brokers, uint64_t last) {
-    // A session that samples its program for good is a better source than a `cprof top` that has just begun.
-    for (int round = 0; round < 2; round++) {
-        for (size_t i = 0; i < brokers->count; i++) {
-            const cp_broker *broker = &brokers->items[i];
-            cprof_profile *profile = NULL;
-            if ((broker->role & CP_ROLE_INVITES ? 1 : 0) != round || !has_news(state, broker)) continue;
-            CP_TRY(download(broker->name, last, &profile));
-            CP_TRY(keep_wanted(state, profile));
-        }
+    for (size_t i = 0; i < brokers->count; i++) {
+        cprof_profile *profile = NULL;
+        if (!has_news(state, &brokers->items[i])) continue;
+        CP_TRY(download(brokers->items[i].name, last, &profile));
+        if (profile) CP_TRY(keep_wanted(state, profile));
     }
     return CPROF_OK;
 }
@@ -128,7 +124,7 @@ cprof_status cp_fetch_past(const char *socket, int64_t pid, uint64_t last, cprof
     cprof_status status = cp_list_programs(socket, pid, &state.wanted);
     if (status == CPROF_OK && !state.wanted.count) status = cp_fail_to_reach(pid);
     if (status == CPROF_OK) {
-        cp_brokers_discover(&brokers, true);
+        cp_brokers_discover(&brokers, pid);
         cp_brokers_ask(&brokers, (cp_question){.kind = CP_QUESTION_LIST, (uint64_t)pid, true}, (cp_text){0},
                        CP_BROKER_PATIENCE);
         status = collect(&state, &brokers, last);

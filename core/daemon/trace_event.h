@@ -14,7 +14,8 @@ typedef struct {
     enum { CP_TRACE_NO_DETAIL, CP_TRACE_START, CP_TRACE_STOP } detail;
     cp_text method_name, method_signature, path;
     int32_t buffer_size, flags, interval_us;
-    cp_text content; // of a stop
+    cp_text content;  // of a stop
+    bool from_itself; // not on the wire: it came from the process that it names
 } cp_trace_event;
 
 void cp_trace_event_write(cp_bytes *out, const cp_trace_event *event);

@@ -74,7 +74,8 @@ typedef struct {
     uint64_t birth; // tells processes with one pid apart, and survives exec
     uint64_t age;
     int threads;
-    bool ended; // its main thread has; if `threads` is 1, `wait_status` is valid
+    bool stopped; // as by Ctrl-Z
+    bool ended;   // its main thread has; if `threads` is 1, `wait_status` is valid
     bool ending;
     int wait_status;
     char name[CP_OS_NAME_SIZE];
@@ -82,6 +83,8 @@ typedef struct {
 bool cp_process_inspect(int64_t pid, cp_process_info *info);
 // Adds the ids of a process's children.
 void cp_process_children(int64_t pid, cp_thread_ids *children);
+// Its real user and group.
+bool cp_process_owner(int64_t pid, uint32_t *uid, uint32_t *gid);
 bool cp_process_descends_from(int64_t pid, int64_t ancestor);
 // The arguments of a process, each followed by a NUL.
 void cp_process_arguments(int64_t pid, cp_bytes *arguments);

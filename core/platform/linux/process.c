@@ -23,6 +23,7 @@ bool cp_process_inspect(int64_t pid, cp_process_info *info) {
     for (int field = STATE; rest && (rest = strchr(rest, ' ')); field++) {
         uint64_t value = strtoull(++rest, NULL, 10);
         if (field == STATE) info->ended = *rest == 'Z' || *rest == 'X';
+        if (field == STATE) info->stopped = *rest == 'T';
         if (field == PARENT) info->parent = (int64_t)value;
         if (field == FLAGS) info->ending = value & EXITING;
         if (field == THREADS) info->threads = (int)value;
@@ -50,6 +51,17 @@ void cp_process_children(int64_t pid, cp_thread_ids *children) {
     char *at = (char *)text.data;
     for (int64_t child; at && (child = strtoll(at, &at, 10)) > 0 && CP_PUSH(children, child);) continue;
     cp_bytes_free(&text);
+}
+
+bool cp_process_owner(int64_t pid, uint32_t *uid, uint32_t *gid) {
+    char path[64];
+    cp_bytes status = {0};
+    snprintf(path, sizeof path, "/proc/%" PRId64 "/status", pid);
+    const char *user = cp_read_file(path, &status) == CPROF_OK ? strstr((char *)status.data, "\nUid:") : NULL;
+    const char *group = user ? strstr(user, "\nGid:") : NULL;
+    if (group) *uid = (uint32_t)strtoul(user + 5, NULL, 10), *gid = (uint32_t)strtoul(group + 5, NULL, 10);
+    cp_bytes_free(&status);
+    return group;
 }
 
 bool cp_process_descends_from(int64_t pid, int64_t ancestor) {
