@@ -138,6 +138,31 @@ def test_the_daemon_hears_the_start_and_keeps_the_trace_under_its_own_name(scene
     assert began < int(start[1]) < time.monotonic_ns()
 
 
+@pytest.mark.parametrize("language", ["python", "lua"])
+def test_an_interval_of_0_counts_every_call(scene, language):
+    in_a_python_thread = """
+        import cprof, threading
+        def step(): pass
+        def main():
+            assert cprof.start_method_tracing()
+            for _ in range(1234): step()
+            cprof.stop_method_tracing()
+        threading.Thread(target=main).start()
+    """
+    in_lua = """
+        local cprof = require "cprof"
+        local function step() end
+        assert(cprof.start_method_tracing())
+        for _ = 1, 1234 do step() end
+        cprof.stop_method_tracing()
+    """
+    scene.daemon()
+    interpreter, source = (PYTHON, in_a_python_thread) if language == "python" else ("lua5.4", in_lua)
+    trace(scene, [interpreter], write(scene.folder / "main", source))
+    [kept] = traces(scene)
+    assert [row.calls for row in cprof.load(kept).top(0) if row.name == "step"] == [1234]
+
+
 def test_the_daemons_policy_refuses(scene, command):
     scene.daemon("--method-tracing", "refuse")
     assert trace(scene, command, "out")[:2] == ["0", "0"]

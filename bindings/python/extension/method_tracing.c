@@ -2,6 +2,7 @@
 #include "extension/settings.h"
 
 #include "daemon/method_tracing.h"
+#include "walker/walker.h"
 
 static int read_integer(const char *name, PyObject *value, int64_t *number) {
     if (!value) return 0;
@@ -25,6 +26,7 @@ static PyObject *start(PyObject *module, PyObject *arguments, PyObject *keywords
     bool allowed;
     WITHOUT_GIL(status, cp_method_tracing_start(&call, &allowed));
     Py_XDECREF(bytes);
+    cp_python_walker_update_tracing();
     return status == CPROF_OK ? PyBool_FromLong(allowed) : raise_status(PyModule_GetState(module), status);
 }
 
@@ -32,6 +34,7 @@ static PyObject *stop(PyObject *module, PyObject *nothing UNUSED) {
     cprof_status status;
     char kept_at[PATH_MAX];
     WITHOUT_GIL(status, cp_method_tracing_stop(kept_at));
+    cp_python_walker_update_tracing();
     if (status == CPROF_OK && *kept_at) return PyUnicode_DecodeFSDefault(kept_at);
     return none_or_raise(PyModule_GetState(module), status);
 }
