@@ -37,12 +37,15 @@ static const cli_syntax syntax = {
 
 static void log_line(const char *line) { dprintf(STDERR_FILENO, "cprof: %s\n", line); }
 
-static bool is_set(const char *variable) { return getenv(variable) && *getenv(variable); }
+static bool is_set(const char *variable) {
+    const char *value = getenv(variable);
+    return value && *value;
+}
 
 static cprof_status choose_socket(const char *given, cp_daemon *daemon) {
     char path[PATH_MAX];
-    if (given || cp_daemon_socket())
-        snprintf(path, sizeof path, "%s", given ? given : cp_daemon_socket());
+    if (given || (given = cp_daemon_socket()))
+        snprintf(path, sizeof path, "%s", given);
     else if (is_set("XDG_RUNTIME_DIR"))
         snprintf(path, sizeof path, "%s/cprof.sock", getenv("XDG_RUNTIME_DIR"));
     else

@@ -56,11 +56,22 @@ static void add_stack(cp_bytes *text, const cprof_profile *profile, uint32_t sta
     }
 }
 
+// One such thread stands for all the tasks of one name, with a sample for each place where some are waiting.
+static void add_tasks(cp_bytes *text, const cprof_profile *profile, const cp_profile_thread *tasks) {
+    const cp_profile_sample *samples = profile->samples.items + tasks->first_sample;
+    for (size_t i = tasks->sample_count; i-- && samples[i].time == samples[tasks->sample_count - 1].time;) {
+        cp_bytes_printf(text, "\n  Task \"");
+        cp_add_printable(text, cp_profile_text(profile, tasks->name), CPROF_MAX_NAME);
+        cp_bytes_printf(text, "\": waiting\n");
+        add_stack(text, profile, samples[i].stack);
+    }
+}
+
 static void add_thread(cp_bytes *text, const cprof_profile *profile, const cp_profile_thread *thread) {
     const cp_profile_sample *sample = cli_latest_sample(profile, thread);
-    bool task = thread->flags & CP_THREAD_TASK;
+    if (thread->flags & CP_THREAD_TASK) return add_tasks(text, profile, thread);
     if (!sample || thread->flags & CP_THREAD_SHORT_LIVED) return;
-    cp_bytes_printf(text, task ? "\n  Task \"" : "\n  Thread %" PRIu64 " \"", thread->tid);
+    cp_bytes_printf(text, "\n  Thread %" PRIu64 " \"", thread->tid);
     cp_add_printable(text, cp_profile_text(profile, thread->name), CPROF_MAX_NAME);
     cp_bytes_printf(text, "\": %s\n", cli_state_words(sample));
     add_stack(text, profile, sample->stack);

@@ -90,7 +90,7 @@ async def serve(daemon: str, address: str, token_file: str = "") -> None:
     options = [("grpc.max_receive_message_length", LARGEST_REQUEST), ("grpc.so_reuseport", 0)]
     server = grpc.aio.server(options=options, maximum_concurrent_rpcs=MOST_CALLS)
     # On the wire a stream of one request is a unary call. Taking it so lets the token be checked before it is read.
-    method = grpc.stream_unary_rpc_method_handler(Service(daemon, token).send_trace_event)
+    method: Any = grpc.stream_unary_rpc_method_handler(Service(daemon, token).send_trace_event)
     server.add_generic_rpc_handlers(
         [grpc.method_handlers_generic_handler("profiler.proto.InternalCpuService", {"SendTraceEvent": method})]
     )

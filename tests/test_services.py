@@ -369,6 +369,32 @@ def test_dump_in_a_deadlock_that_holds_the_gil(scene):
     assert re.search(r"wait_for_lock \(\S*stuck.py:3\)", threads.popitem()[1])
 
 
+def test_dump_shows_each_place_where_tasks_wait(scene):
+    script = """
+        import asyncio
+        async def read(): await asyncio.sleep(99)
+        async def write(): await asyncio.sleep(99)
+        async def serve(step): await step()
+        async def main():
+            tasks = [asyncio.create_task(serve(step)) for step in (read, write)]
+            await asyncio.sleep(0)
+            print("ready", flush=True)
+            await asyncio.gather(*tasks)
+        asyncio.run(main())
+    """
+    program = scene.start(CPROF, "run", "--standby", PYTHON, write(scene.folder / "tasks.py", script), ready="ready")
+    output = scene.cprof("dump", program.pid).stdout
+    assert sorted(re.findall(r'Task "serve": waiting\n +sleep .*\n +(\w+)', output)) == ["read", "write"]
+
+
+def test_top_shows_the_wait_for_the_gil(scene):
+    script = "import threading\ndef spin():\n while True: pass\nthreading.Thread(target=spin).start()\nprint(1)\nspin()"
+    program = scene.start(CPROF, "run", "--standby", PYTHON, "-uc", script, ready="1")
+    output = scene.cprof("top", program.pid, "-n", "1", "-i", "0.6").stdout
+    threads = re.findall(r"(?m)^ *\d+ +\d+ +\d+ +(\d+) +(\d+) .*spin", output)
+    assert len(threads) == 2 and all(int(held) > 10 and int(awaited) > 10 for held, awaited in threads)
+
+
 def test_dump_of_a_running_lua(scene):
     program = scene.start(CPROF, "run", "--standby", "lua5.4", "-e", LUA_SERVICE, ready="ready")
     assert re.search(r"running\n +churn \(", scene.cprof("dump", program.pid).stdout)

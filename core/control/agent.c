@@ -100,11 +100,15 @@ static void clear_pages(agent *self) {
         cp_recording_switch(&self->recording, self->recording.taps[i], CP_SWITCH_CLEAR_PAGES);
 }
 
+static void send_problems(agent *self) {
+    for (; self->problems_sent < shared.problem_count; self->problems_sent++)
+        cp_recording_problem(&self->recording, shared.problems[self->problems_sent], false);
+}
+
 // Returns false when no link is left.
 static bool answer_program(agent *self) {
     pthread_mutex_lock(&shared.lock);
-    for (; self->problems_sent < shared.problem_count; self->problems_sent++)
-        cp_recording_problem(&self->recording, shared.problems[self->problems_sent], false);
+    send_problems(self);
     for (uint64_t clears; (clears = shared.clears_asked) != shared.clears_done; shared.clears_done = clears)
         UNLOCKED(clear_pages(self));
     for (size_t i = 0; i < shared.member_count; i++)
@@ -130,6 +134,11 @@ static void accept_invitation(cp_text address);
 static void serve_link(agent *self, size_t i) {
     cp_link *link = &self->links[i];
     bool admitted = link->admitted;
+    // In this order, so that what the program reported before a flush or a stop comes before its answer.
+    cp_channel_receive(&link->channel);
+    pthread_mutex_lock(&shared.lock);
+    send_problems(self);
+    pthread_mutex_unlock(&shared.lock);
     cprof_status status = cp_link_serve(link, &self->recording, want_pass, accept_invitation);
     if (status == CPROF_OK && (admitted || !link->admitted)) return;
     cp_channel_send(&link->channel);

@@ -186,7 +186,7 @@ static void serve(cp_controller *controller) {
         if (!listening) deadline = CP_MIN(deadline, controller->listen_again);
 
         size_t count = CP_RESERVE(&fds, FIRST_PEER + controller->peers.count) ? controller->peers.count : 0;
-        struct pollfd *polled = count ? fds.items : fewest;
+        struct pollfd *polled = fds.items ? fds.items : fewest;
         polled[0] = (struct pollfd){listening ? controller->listener : -1, POLLIN, 0};
         polled[1] = (struct pollfd){listening ? controller->daemon_listener : -1, POLLIN, 0};
         for (size_t i = 0; i < count; i++) {

@@ -58,7 +58,6 @@ static cprof_status be_admitted(cp_link *link, const cp_message *answer, cp_reco
 }
 
 cprof_status cp_link_serve(cp_link *link, cp_recording *recording, cp_waker *wake, cp_invited *invited) {
-    cp_channel_receive(&link->channel);
     for (cp_message message; !link->ending && cp_channel_next(&link->channel, &message);) {
         if (message.type == CP_MESSAGE_REQUEST && link->tap) {
             carry_out(link, recording, (cp_request_kind)message.request.kind);

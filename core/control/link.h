@@ -12,7 +12,7 @@ typedef struct {
 
 cprof_status cp_link_open(cp_link *link, const char *address);
 typedef void cp_invited(cp_text address);
-// Carries out what the controller has asked. Any status but CPROF_OK ends the link.
+// Carries out what has been received. Any status but CPROF_OK ends the link.
 cprof_status cp_link_serve(cp_link *link, cp_recording *recording, cp_waker *wake, cp_invited *invited);
 void cp_link_say_goodbye(cp_link *link, cp_recording *recording, int status);
 static inline bool cp_link_is_over(const cp_link *link) {

@@ -36,8 +36,9 @@ void cp_brokers_discover(cp_brokers *brokers, int64_t pid) {
     cp_socket_list(CP_BROKER_PREFIX, &names);
     for (size_t at = 0; !names.failed && at < names.size; at += strlen((char *)names.data + at) + 1) {
         // Anyone can listen under such a name, and must not be told a secret.
-        if (cp_brokers_add(brokers, (char *)names.data + at, true) != CPROF_OK) continue;
-        uint32_t uid = brokers->items[brokers->count - 1].owner.uid;
+        size_t index = brokers->count;
+        cp_brokers_add(brokers, (char *)names.data + at, true);
+        uint32_t uid = brokers->count > index ? brokers->items[index].owner.uid : user;
         if (uid != user && uid != owner) cp_channel_close(&brokers->items[--brokers->count].channel);
     }
     cp_bytes_free(&names);

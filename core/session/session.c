@@ -187,8 +187,7 @@ static cprof_status start(cprof_session *session, bool keep_if_equal) {
     pthread_mutex_unlock(&session->lock);
     if (cp_options_settle(&run->controller.options) != CPROF_OK) return free(run), CPROF_ERROR_ARGUMENT;
     if (keep_if_equal && before && before->controller.phase == CP_CONTROLLER_RUNNING &&
-        memcmp(&before->controller.options, &run->controller.options, sizeof(cp_options)) ==
-            0) // NOLINT: padding is zero
+        !memcmp(&before->controller.options, &run->controller.options, sizeof(cp_options))) // NOLINT: padding is zero
         return free(run), CPROF_OK;
 
     bool succeeds = before && !is_system(before) && !is_system(run) && !run->controller.options.standby;
