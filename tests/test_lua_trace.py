@@ -69,3 +69,16 @@ def test_the_programs_hook_wins_and_the_profile_says_so(tmp_path, order):
     """
     assert run_alone(tmp_path, source).stdout == "true\n"
     assert "debug hook" in " ".join(report(tmp_path / "own.cprof")["problems"])
+
+
+def test_a_trace_that_starts_elsewhere_reaches_a_busy_state(tmp_path):
+    source = """
+        local function leaf() end
+        local session = require("cprof").session{ mode = "trace", output = "own.cprof" }
+        session:start_async()
+        repeat until debug.gethook() or os.clock() > 20
+        for _ = 1, 10 do leaf() end
+        session:stop()
+    """
+    run_alone(tmp_path, source)
+    assert calls(tmp_path / "own.cprof")["leaf"] == 10

@@ -141,4 +141,7 @@ extern cp_lua_layout cp_lua_vm;
 // Fills cp_lua_vm from a scratch state. Returns NULL, or what did not agree.
 const char *cp_lua_probe(void);
 
-#define VM_READ(memory, address, object) cp_read(memory, address, object, sizeof *(object))
+static inline bool cp_lua_read(cp_memory *memory, uintptr_t address, void *out, size_t size) {
+    return address && cp_read(memory, address, out, size);
+}
+#define VM_READ(memory, address, object) cp_lua_read(memory, address, object, sizeof *(object))
