@@ -459,6 +459,17 @@ def test_pstats_counts_recursion_once(rich, capsys):
     assert "{zlib.compress}" in capsys.readouterr().out
 
 
+def test_pstats_has_the_exact_calls_of_trace_mode(tmp_path):
+    file, thread = one_thread()
+    main, fib = "main (app.py:1)", "fib (app.py:1)"
+    thread.run("sampled (app.py:1)", 10).calls(10, {main: 1, f"{main};{fib}": 3, f"{main};{fib};{fib}": 2**40})
+    stats = pstats.Stats(str(convert(file.save(tmp_path / "traced.cprof"), ".pstats"))).stats
+    assert set(stats) == {("app.py", 1, "main"), ("app.py", 1, "fib")}
+    outermost, calls, own, total, callers = stats["app.py", 1, "fib"]
+    assert (outermost, calls) == (3, 2**40 + 3) and own == total == 2 * stats["app.py", 1, "main"][2] > 0
+    assert callers["app.py", 1, "main"][:2] == (3, 3)
+
+
 def test_pstats_names_cannot_drive_a_terminal(odd):
     ((_, _, name),) = pstats.Stats(str(convert(odd, ".pstats"))).stats
     assert name.startswith("</script>") and "\x1b" not in name and "\n" not in name

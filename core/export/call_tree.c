@@ -177,6 +177,18 @@ bool cp_call_tree_weigh(cp_exporter *exporter, cp_call_tree *tree, cp_speller *s
     return !exporter->out->failed && link_children(exporter, tree);
 }
 
+bool cp_call_tree_trace(cp_exporter *exporter, cp_call_tree *tree, cp_speller *spell, uint64_t **counts) {
+    builder build;
+    if (!start(exporter, tree, &build, spell) || !CP_SCRATCH(exporter, *counts, exporter->profile->stacks.count))
+        return false;
+    CP_EACH (calls, exporter->profile->calls) {
+        uint32_t node = add_stack(exporter, tree, &build, 0, calls->stack);
+        tree->nodes.items[node].self += calls->wall;
+        (*counts)[node] += calls->count;
+    }
+    return !exporter->out->failed && link_children(exporter, tree);
+}
+
 uint32_t cp_call_tree_next(const cp_call_tree *tree, uint32_t node, bool descend) {
     const cp_call_node *nodes = tree->nodes.items;
     if (descend && nodes[node].first_child) return nodes[node].first_child;

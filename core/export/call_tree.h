@@ -31,6 +31,8 @@ typedef struct {
 bool cp_call_tree_build(cp_exporter *exporter, cp_call_tree *tree, cp_speller *spell);
 // Builds and fills in everything but `node_of_stack`, with roots for processes and threads if `by_thread`.
 bool cp_call_tree_weigh(cp_exporter *exporter, cp_call_tree *tree, cp_speller *spell, bool by_thread);
+// The same from trace mode's exact times, with the number of calls for each node.
+bool cp_call_tree_trace(cp_exporter *exporter, cp_call_tree *tree, cp_speller *spell, uint64_t **counts);
 void cp_call_tree_free(cp_call_tree *tree);
 
 // The label for what was appended to `text` since it had that size.

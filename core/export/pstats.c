@@ -6,9 +6,10 @@
 // A function, or the calls to it from one caller.
 typedef struct {
     uint64_t self, total;
-    uint32_t active;    // how often it is on the path being walked; a recursive one counts once
-    uint32_t caller;    // a label
-    uint32_t next_edge; // a function's first, then each one's next; 0 at the end
+    uint64_t count, outermost_count; // of calls, in trace mode
+    uint32_t active;                 // how often it is on the path being walked; a recursive one counts once
+    uint32_t caller;                 // a label
+    uint32_t next_edge;              // a function's first, then each one's next; 0 at the end
 } entry;
 
 typedef struct {
@@ -16,6 +17,7 @@ typedef struct {
     entry *entries; // one for each label, then the edges
     uint32_t count;
     uint32_t *edge_of_node;
+    uint64_t *count_of_node; // NULL when the times come from samples
 } graph;
 
 static void add_tagged(cp_bytes *out, char tag, uint32_t value) {
@@ -60,9 +62,13 @@ static void find_edges(cp_exporter *exporter, graph *calls) {
     cp_map_free(&known);
 }
 
-static void enter(entry *to, const cp_call_node *node) {
-    to->self += node->self;
-    if (!to->active++) to->total += node->total;
+static void enter(const graph *calls, entry *to, uint32_t node) {
+    uint64_t count = calls->count_of_node ? calls->count_of_node[node] : 0;
+    to->self += calls->tree.nodes.items[node].self;
+    to->count += count;
+    if (to->active++) return;
+    to->total += calls->tree.nodes.items[node].total;
+    to->outermost_count += count;
 }
 
 static void add_up(graph *calls) {
@@ -72,8 +78,8 @@ static void add_up(graph *calls) {
             calls->entries[nodes[at].label].active--;
             if (nodes[at].parent) calls->entries[calls->edge_of_node[at]].active--;
         }
-        enter(&calls->entries[nodes[next].label], &nodes[next]);
-        if (at) enter(&calls->entries[calls->edge_of_node[next]], &nodes[next]);
+        enter(calls, &calls->entries[nodes[next].label], next);
+        if (at) enter(calls, &calls->entries[calls->edge_of_node[next]], next);
     }
 }
 
@@ -83,12 +89,26 @@ static void add_seconds(cp_bytes *out, uint64_t time) {
     cp_bytes_add(out, &seconds, sizeof seconds);
 }
 
-static void add_entry(cp_exporter *exporter, cp_text key, const entry *times, uint32_t tuple_size) {
-    cp_rounding rounding = cp_rounding_to(cp_counting_interval(exporter->profile));
-    uint64_t samples = cp_round(&rounding, times->total);
+static void add_count(cp_bytes *out, uint64_t count) {
+    enum { DIGIT_BITS = 15 };
+    if (count <= INT32_MAX) return add_tagged(out, 'i', (uint32_t)count);
+    add_tagged(out, 'l', (64 - __builtin_clzll(count) + DIGIT_BITS - 1) / DIGIT_BITS);
+    for (; count; count >>= DIGIT_BITS) cp_bytes_add(out, &(uint16_t){count % (1 << DIGIT_BITS)}, sizeof(uint16_t));
+}
+
+// A function has a fifth item, its callers, and has its two counts the other way round.
+static void add_entry(cp_exporter *exporter, const graph *calls, uint32_t label, const entry *times, bool is_function) {
+    cp_text key = cp_label_text(&calls->tree, label);
+    uint64_t counts[] = {times->count, times->outermost_count};
+    if (!calls->count_of_node) {
+        cp_rounding rounding = cp_rounding_to(cp_counting_interval(exporter->profile));
+        uint64_t samples = cp_round(&rounding, times->total);
+        counts[0] = counts[1] = CP_MAX(samples, 1);
+    }
     cp_bytes_add(exporter->out, key.data, key.size);
-    add_tagged(exporter->out, '(', tuple_size);
-    for (int i = 0; i < 2; i++) add_tagged(exporter->out, 'i', (uint32_t)CP_MIN(CP_MAX(samples, 1), INT32_MAX));
+    add_tagged(exporter->out, '(', 4 + is_function);
+    add_count(exporter->out, counts[is_function]);
+    add_count(exporter->out, counts[!is_function]);
     add_seconds(exporter->out, times->self);
     add_seconds(exporter->out, times->total);
     cp_writer_drain(exporter->writer);
@@ -105,11 +125,11 @@ static cprof_status write_graph(cp_exporter *exporter, graph *calls) {
     add_up(calls);
     cp_bytes_add(exporter->out, "{", 1);
     for (uint32_t label = 0; label < tree->labels.count; label++) {
-        add_entry(exporter, cp_label_text(tree, label), &calls->entries[label], 5);
+        add_entry(exporter, calls, label, &calls->entries[label], true);
         cp_bytes_add(exporter->out, "{", 1);
         for (const entry *edge = &calls->entries[label]; edge->next_edge;) {
             edge = &calls->entries[edge->next_edge];
-            add_entry(exporter, cp_label_text(tree, edge->caller), edge, 4);
+            add_entry(exporter, calls, edge->caller, edge, false);
         }
         cp_bytes_add(exporter->out, "0", 1);
     }
@@ -118,8 +138,10 @@ static cprof_status write_graph(cp_exporter *exporter, graph *calls) {
 }
 
 cprof_status cp_write_pstats(cp_exporter *exporter) {
-    graph calls;
-    bool built = cp_call_tree_weigh(exporter, &calls.tree, spell_key, false);
+    graph calls = {0};
+    bool traced = exporter->profile->calls.count && exporter->weight == CP_WEIGHT_WALL;
+    bool built = traced ? cp_call_tree_trace(exporter, &calls.tree, spell_key, &calls.count_of_node)
+                        : cp_call_tree_weigh(exporter, &calls.tree, spell_key, false);
     cprof_status status = built ? write_graph(exporter, &calls) : cp_out_of_memory();
     cp_call_tree_free(&calls.tree);
     return status;
