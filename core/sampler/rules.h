@@ -10,6 +10,8 @@ typedef enum {
     CP_RULE_FP_AT_CFA = 16,
     CP_RULE_FP_AT_BASE = 32,
     CP_RULE_FP_LOST = 64,
+    CP_RULE_PC_IN_LINK = 128,      // the caller's pc is still in the link register, on a CPU that has one
+    CP_RULE_PC_FAR_FROM_CFA = 256, // pc_offset counts from the base register, in an ordinary frame
 } cp_rule_flags;
 
 #define CP_NO_FUNCTION UINT32_MAX
@@ -20,7 +22,7 @@ typedef struct {
     int16_t pc_offset, fp_offset;
     uint32_t function_distance; // from the function's start to the pc
     int16_t cfa_addend;
-    uint8_t base, flags;
+    uint16_t base : 5, flags : 11;
 } cp_rule;
 
 // Lock-free. It may have forgotten a rule.

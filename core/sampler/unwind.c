@@ -15,6 +15,22 @@ static inline bool load(const stack_view *view, uintptr_t address, uintptr_t *wo
     return true;
 }
 
+static inline bool find_callers_pc(const cp_registers *registers, const cp_rule *rule, const stack_view *view,
+                                   uintptr_t cfa, uintptr_t *pc) {
+    uintptr_t sp = registers->values[CP_REGISTER_SP];
+#ifdef CP_REGISTER_LINK
+    // Such a function may have no frame at all.
+    if (rule->flags & CP_RULE_PC_IN_LINK) {
+        *pc = registers->values[CP_REGISTER_LINK];
+        return registers->known >> CP_REGISTER_LINK & 1 && cfa >= sp;
+    }
+#endif
+    // Only a signal frame may lead to another stack.
+    if (rule->flags & CP_RULE_PC_AT_BASE) return load(view, registers->values[rule->base] + rule->pc_offset, pc);
+    uintptr_t from = rule->flags & CP_RULE_PC_FAR_FROM_CFA ? registers->values[rule->base] : cfa;
+    return cfa > sp && load(view, from + rule->pc_offset, pc);
+}
+
 // Replaces `registers` by the caller's.
 static inline bool step(cp_registers *registers, const cp_rule *rule, const stack_view *view) {
     const uint32_t fp_bit = 1u << CP_REGISTER_FP;
@@ -23,9 +39,10 @@ static inline bool step(cp_registers *registers, const cp_rule *rule, const stac
               fp = registers->values[CP_REGISTER_FP];
     if (rule->flags & CP_RULE_CFA_LOADED && !load(view, cfa, &cfa)) return false;
     cfa += rule->cfa_addend;
-    // Only a signal frame may lead to another stack.
-    if (!(rule->flags & CP_RULE_PC_AT_BASE) && cfa <= registers->values[CP_REGISTER_SP]) return false;
-    if (!load(view, (rule->flags & CP_RULE_PC_AT_BASE ? base : cfa) + rule->pc_offset, &pc)) return false;
+    if (!find_callers_pc(registers, rule, view, cfa, &pc)) return false;
+#ifdef CP_REGISTER_LINK
+    pc = cp_plain_return_address(pc);
+#endif
     bool fp_known = registers->known & fp_bit && !(rule->flags & CP_RULE_FP_LOST);
     if (rule->flags & (CP_RULE_FP_AT_CFA | CP_RULE_FP_AT_BASE))
         fp_known = load(view, (rule->flags & CP_RULE_FP_AT_BASE ? base : cfa) + rule->fp_offset, &fp);

@@ -45,8 +45,9 @@ static int access_memory(__attribute__((unused)) unw_addr_space_t space, unw_wor
 
 static int access_register(__attribute__((unused)) unw_addr_space_t space, unw_regnum_t number, unw_word_t *value,
                            int writing, void *pointer) {
-    if (writing || number < 0 || (number >= CP_REGISTER_COUNT && number != UNW_REG_IP)) return -UNW_EBADREG;
-    *value = number == UNW_REG_IP ? ((trial *)pointer)->question->pc : value_of(number);
+    enum { PC = CP_REGISTER_COUNT }; // UNW_REG_IP is the link register on a CPU that has one
+    if (writing || number < 0 || number > PC) return -UNW_EBADREG;
+    *value = number == PC ? ((trial *)pointer)->question->pc : value_of(number);
     return 0;
 }
 
@@ -81,7 +82,8 @@ static int no_dynamic_code(unw_addr_space_t space, unw_word_t *list, void *point
 // Where `value` was saved, as a distance from the CFA or, with `at_base`, from the base register.
 static bool saved_at(const trial *state, unw_word_t value, unw_word_t cfa, int base, int16_t *offset, bool *at_base) {
     unw_word_t source = source_of(state, value);
-    *at_base = symbol_of(source) != symbol_of(cfa);
+    // On aarch64 the saved registers are at the far end of a frame, however large it is.
+    *at_base = symbol_of(source) != symbol_of(cfa) || (int16_t)(source - cfa) != (int64_t)(source - cfa);
     int64_t distance = (int64_t)(source - (*at_base ? value_of(base) : cfa));
     *offset = (int16_t)distance;
     return source && offset_of(value) == 0 && *offset == distance;
@@ -101,15 +103,30 @@ static cp_rule spell_out(const trial *state, unw_word_t cfa, unw_word_t pc, unw_
         return none;
     rule.base = (uint8_t)base;
     rule.cfa_offset = (int32_t)offset_of(address);
-    bool at_base;
-    if (!saved_at(state, pc, cfa, base, &rule.pc_offset, &at_base)) return none;
-    if (at_base) rule.flags |= CP_RULE_PC_AT_BASE;
+    bool at_base = false;
+#ifdef CP_REGISTER_LINK
+    if (pc == value_of(CP_REGISTER_LINK)) rule.flags |= CP_RULE_PC_IN_LINK;
+#endif
+    if (!(rule.flags & CP_RULE_PC_IN_LINK) && !saved_at(state, pc, cfa, base, &rule.pc_offset, &at_base)) return none;
+    if (at_base) rule.flags |= rule.flags & CP_RULE_CFA_LOADED ? CP_RULE_PC_AT_BASE : CP_RULE_PC_FAR_FROM_CFA;
     if (saved_at(state, fp, cfa, base, &rule.fp_offset, &at_base))
         rule.flags |= at_base ? CP_RULE_FP_AT_BASE : CP_RULE_FP_AT_CFA;
     else if (fp != value_of(CP_REGISTER_FP))
         rule.flags |= CP_RULE_FP_LOST;
     return rule;
 }
+
+#ifdef CP_REGISTER_LINK
+// The linker writes no unwind data for the stubs that lead to other libraries. They touch neither sp nor the link.
+static void recognise_stub(const cp_rule_question *question, cp_rule *rule) {
+    for (uint32_t distance = 0; distance < CP_STUB_SIZE; distance += CP_INSTRUCTION_SIZE) {
+        uint8_t code[CP_INSTRUCTION_SIZE + CP_STUB_SIZE];
+        if (question->read(question->context, question->pc - distance - CP_INSTRUCTION_SIZE, code, sizeof code) &&
+            cp_is_stub(code + CP_INSTRUCTION_SIZE))
+            *rule = (cp_rule){.function_distance = distance, .base = CP_REGISTER_SP, .flags = CP_RULE_PC_IN_LINK};
+    }
+}
+#endif
 
 cp_rule_learner cp_learn_rule;
 
@@ -132,5 +149,8 @@ cp_rule cp_learn_rule(const cp_rule_question *question) {
         rule = spell_out(&state, cfa, pc, fp);
     }
     rule.function_distance = state.function ? (uint32_t)(question->pc - state.function) : CP_NO_FUNCTION;
+#ifdef CP_REGISTER_LINK
+    if (!state.function) recognise_stub(question, &rule);
+#endif
     return rule;
 }

@@ -1,0 +1,27 @@
+# make test-platforms: runs a cross build for aarch64 on an emulated machine, and checks other systems' clocks.
+
+ARM64_ROOT := $(TOOLS)/arm64
+ARM64_BUILD := $(BUILD)/aarch64
+ARM64_PACKAGES := libc6-dev libzstd-dev zlib1g-dev libxxhash-dev libunwind-dev libdw-dev libiberty-dev liblua5.4-dev \
+    lua5.4 libpython3-dev python3 busybox-static linux-image-cloud-arm64
+ARM64_CC := aarch64-linux-gnu-gcc --sysroot=$(ARM64_ROOT)
+
+.PHONY: test-platforms cross-aarch64
+test-platforms: all
+	TOOLS="$(TOOLS)" tools/setup platforms
+	$(MAKE) cross-aarch64
+	CPROF_BUILD="$(abspath $(BUILD))" CPROF_TOOLS="$(TOOLS)" $(VENV)/bin/python -m pytest tests/platforms/check_*.py
+
+cross-aarch64: $(ARM64_ROOT)/.unpacked
+	$(MAKE) BUILD=$(ARM64_BUILD) CC="$(ARM64_CC)" \
+	    LUA_CFLAGS=-I$(ARM64_ROOT)/usr/include/lua5.4 \
+	    python_includes="-Ibindings/python -isystem $$(echo $(ARM64_ROOT)/usr/include/python3.*[0-9])" \
+	    all $(ARM64_BUILD)/python/debian/_cprof.so
+
+$(ARM64_ROOT)/.unpacked:
+	tools/arm64-root $(@D) $(ARM64_PACKAGES)
+	touch $@
+
+$(BUILD)/tidy/core/platform/aarch64/%.ok: TIDY_OPTIONS += --target=aarch64-linux-gnu
+# clang-tidy would need these systems' headers. test-platforms compiles them with warnings as errors.
+$(patsubst %,$(BUILD)/tidy/core/platform/%/clocks.ok,windows macos freebsd): ;
