@@ -28,10 +28,11 @@ lint-format:
 	@clang-format --dry-run -Werror $(C_FILES)
 
 # The parts add their include paths to TIDY_OPTIONS.
+SHALLOW := -Xclang -analyzer-config -Xclang mode=shallow # the deep analysis takes ten times as long
 lint-tidy: $(patsubst %.c,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
 $(BUILD)/tidy/%.ok: %.c .clang-tidy
 	@mkdir -p $(@D)
-	@clang-tidy --quiet $< -- $(C_OPTIONS) $(TIDY_OPTIONS) > $@.log 2>&1 || { cat $@.log; exit 1; }
+	@clang-tidy --quiet $< -- $(C_OPTIONS) $(TIDY_OPTIONS) $(SHALLOW) > $@.log 2>&1 || { cat $@.log; exit 1; }
 	@touch $@
 
 lint-ruff:

@@ -36,7 +36,10 @@ static int open_partial(cp_output *output) {
     if (exists && S_ISDIR(old.st_mode)) return errno = EISDIR, -1;
     if (exists && access(output->path, W_OK) != 0) return -1;
     unsigned unique = (unsigned)cp_mix((uint64_t)getpid(), cp_now()) & 0xffffff;
-    if (asprintf(&output->partial, "%s.%06x.partial", output->path, unique) < 0) return output->partial = NULL, -1;
+    cp_bytes name = {0};
+    cp_bytes_printf(&name, "%s.%06x.partial", output->path, unique);
+    output->partial = (char *)name.data;
+    if (name.failed) return -1;
     return open(output->partial, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, exists ? old.st_mode & 0777 : 0666);
 }
 

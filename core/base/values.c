@@ -60,7 +60,7 @@ cprof_status cp_parse_number(const char *name, const char *text, double least, d
 }
 
 cprof_status cp_parse_bool(const char *name, const char *text, bool *value) {
-    int choice;
+    int choice = 0;
     if (cp_parse_choice(name, text, "false|true|0|1|no|yes|off|on", &choice) != CPROF_OK)
         return cp_fail(CPROF_ERROR_ARGUMENT, "%s must be true or false, not '%s'", name, text);
     *value = choice % 2;

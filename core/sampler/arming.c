@@ -75,7 +75,7 @@ static void go_deaf(cp_sampler *sampler, cp_thread *thread) {
     cp_sampler_problem(sampler, false, "thread %s blocks signals, so its CPU time has no stacks", thread->info.name);
     thread->deaf = true;
     cp_thread_bill_unsampled(sampler, thread, thread->look_time,
-                             cp_ledger_running(&thread->ledger, CP_CAUSE_TICK, thread->look_cpu, 0, 0));
+                             cp_ledger_running(&thread->ledger, CP_CAUSE_TICK, thread->look_cpu, 0));
 }
 
 // Only for a thread seen running: one in sigwait does not show the signals that it waits for as blocked.
@@ -90,6 +90,7 @@ void cp_thread_tend_triggers(cp_sampler *sampler, cp_thread *thread) {
     }
     // Soon at first, to find a thread that switches too often.
     uint64_t wait = CP_MIN(250 * CP_MILLISECOND, 10 * CP_MILLISECOND + thread->look_time - thread->info.start);
-    if (thread->period && sampler->interval < sampler->tick && thread->look_cpu > thread->tuned_cpu + wait)
+    if (thread->watch && thread->period && sampler->interval < sampler->tick &&
+        thread->look_cpu > thread->tuned_cpu + wait)
         tune(sampler, thread);
 }

@@ -22,7 +22,7 @@ void cp_ledger_note_queued(cp_ledger *ledger, uint64_t time, uint64_t cpu, uint6
 
 // Fine periods that gave no interrupt ended in the kernel, and are not the user code's.
 static void set_aside_missed(cp_ledger *ledger, cp_cause cause, uint64_t cpu, uint64_t period) {
-    if (cause != CP_CAUSE_TICK && ledger->period_end && cpu > ledger->period_end) {
+    if (cause != CP_CAUSE_TICK && period && ledger->period_end && cpu > ledger->period_end) {
         // A period that ends just now may be about to interrupt. One that took too long held context switches.
         uint64_t elapsed = cpu - ledger->period_end, margin = period / 32, missed = 0;
         if (elapsed > period + margin)
@@ -35,16 +35,21 @@ static void set_aside_missed(cp_ledger *ledger, cp_cause cause, uint64_t cpu, ui
     if (cause == CP_CAUSE_PERIOD) ledger->period_end = cpu;
 }
 
-cp_share cp_ledger_running(cp_ledger *ledger, cp_cause cause, uint64_t cpu, uint64_t period, uint64_t patience) {
-    set_aside_missed(ledger, cause, cpu, period);
-    // Earlier samples may have had part of the missed periods. Later ones then get less, and a last one makes it good.
-    uint64_t ahead = cause == CP_CAUSE_TICK ? CP_MIN(since(ledger, cpu, ledger->cpu), ledger->kernel) : 0;
+uint64_t cp_ledger_unclaimed(cp_ledger *ledger, uint64_t cpu, uint64_t period) {
+    set_aside_missed(ledger, CP_CAUSE_KERNEL_TICK, cpu, period);
+    // Earlier samples may have had part of the missed periods, which later ones would have made good.
+    uint64_t ahead = CP_MIN(since(ledger, cpu, ledger->cpu), ledger->kernel), unclaimed = ledger->kernel - ahead;
     ledger->cpu -= ahead;
-    ledger->kernel -= ahead;
+    ledger->kernel = 0;
+    return unclaimed;
+}
+
+cp_share cp_ledger_running(cp_ledger *ledger, cp_cause cause, uint64_t cpu, uint64_t period) {
+    set_aside_missed(ledger, cause, cpu, period);
     bool in_kernel = cause == CP_CAUSE_KERNEL_TICK;
     uint64_t own = in_kernel && ledger->period_end ? 0 : since(ledger, ledger->cpu, cpu);
     ledger->cpu += own;
-    if (in_kernel || cause == CP_CAUSE_TICK || ledger->kernel > patience) own += ledger->kernel, ledger->kernel = 0;
+    if (in_kernel || cause == CP_CAUSE_TICK) own += ledger->kernel, ledger->kernel = 0;
     if (!own && cause != CP_CAUSE_TICK) return (cp_share){0};
     cp_share share = {own + ledger->carried.wall, own + ledger->carried.cpu};
     ledger->carried = (cp_share){0};

@@ -35,8 +35,10 @@ uint64_t cp_ledger_off_owed(const cp_ledger *ledger, uint64_t time, uint64_t cpu
 // Takes the system's latest count of queued time. The new part of it goes to running samples if `to_running`.
 void cp_ledger_note_queued(cp_ledger *ledger, uint64_t time, uint64_t cpu, uint64_t queued, bool to_running);
 
-// The share of a running sample. `patience` is how much kernel time may wait for a sample of its own.
-cp_share cp_ledger_running(cp_ledger *ledger, cp_cause cause, uint64_t cpu, uint64_t period, uint64_t patience);
+// The share of a running sample.
+cp_share cp_ledger_running(cp_ledger *ledger, cp_cause cause, uint64_t cpu, uint64_t period);
+// Takes the kernel time that is still waiting for a sample of its own.
+uint64_t cp_ledger_unclaimed(cp_ledger *ledger, uint64_t cpu, uint64_t period);
 // The share of a waiting sample: all that is owed off the CPU.
 cp_share cp_ledger_waiting(cp_ledger *ledger, uint64_t time, uint64_t cpu);
 // Hands a share that has no stack to the next running sample.

@@ -32,7 +32,7 @@ void cp_thread_begin_accounts(cp_sampler *sampler, cp_thread *thread, uint64_t t
     thread->ledger = (cp_ledger){.grain = sampler->grain, .cpu = cpu, .off = time - cpu, .queued = scheduling.queued};
     thread->heard_cpu = thread->wait_cpu = cpu;
     thread->waiting = false;
-    thread->run.time = thread->wait.time = 0;
+    thread->run.time = thread->kernel.time = thread->wait.time = 0;
 }
 
 // A thread that only woke to wait again spent its time in the queue on the way out of a wait, so that time is the
@@ -97,6 +97,15 @@ static bool sight(cp_sampler *sampler, cp_thread *thread, cp_capture *capture, c
     return true;
 }
 
+// Kernel time that no tick came for goes to the thread's last place in the kernel, and never to its user code.
+static void bill_unclaimed(cp_sampler *sampler, cp_thread *thread, uint64_t time, uint64_t cpu) {
+    uint64_t unclaimed = cp_ledger_unclaimed(&thread->ledger, cpu, thread->period);
+    if (thread->kernel.time && time < thread->kernel.time + CP_SECOND)
+        emit(sampler, thread, time, (cp_share){unclaimed, unclaimed}, seen_at(&thread->kernel, CP_STATE_RUNNING));
+    else if (unclaimed)
+        cp_thread_bill_unsampled(sampler, thread, time, (cp_share){unclaimed, unclaimed});
+}
+
 void cp_thread_take_capture(cp_sampler *sampler, cp_thread *thread, cp_queued *queued) {
     uint64_t time = queued->time, cpu = queued->cpu;
     if (queued->cause == CP_CAUSE_MARKER) {
@@ -108,9 +117,11 @@ void cp_thread_take_capture(cp_sampler *sampler, cp_thread *thread, cp_queued *q
     thread->heard_cpu = cpu;
     if (thread->waiting && cpu > thread->wait_cpu) end_wait(sampler, thread, time, cpu);
     if (!thread->waiting) explain_absence(sampler, thread, time, cpu);
-    cp_share share = cp_ledger_running(&thread->ledger, queued->cause, cpu, thread->period, 8 * sampler->tick);
-    if (sight(sampler, thread, &queued->capture, &thread->run, time)) {
-        emit(sampler, thread, time, share, seen_at(&thread->run, CP_STATE_RUNNING));
+    cp_share share = cp_ledger_running(&thread->ledger, queued->cause, cpu, thread->period);
+    cp_sighting *sighting = queued->cause == CP_CAUSE_KERNEL_TICK ? &thread->kernel : &thread->run;
+    if (thread->ledger.kernel > 8 * sampler->tick) bill_unclaimed(sampler, thread, time, cpu);
+    if (sight(sampler, thread, &queued->capture, sighting, time)) {
+        emit(sampler, thread, time, share, seen_at(sighting, CP_STATE_RUNNING));
     } else {
         cp_ledger_carry(&thread->ledger, share);
         sampler->sink.dropped(sampler->sink.context, 1);
@@ -209,11 +220,13 @@ void cp_thread_settle(cp_sampler *sampler, cp_thread *thread, uint64_t time) {
         give_away_unseen(sampler, thread, thread->look_time, thread->look_cpu);
         thread->unseen = 0;
     }
-    cp_share rest = cp_ledger_running(&thread->ledger, CP_CAUSE_TICK, thread->look_cpu, 0, 0);
+    bill_unclaimed(sampler, thread, thread->look_time, thread->look_cpu);
+    cp_share rest = cp_ledger_running(&thread->ledger, CP_CAUSE_TICK, thread->look_cpu, 0);
     thread->ledger.period_end = 0;
-    cp_sample running = seen_at(&thread->run, CP_STATE_RUNNING);
+    const cp_sighting *last = thread->run.time ? &thread->run : &thread->kernel;
+    cp_sample running = seen_at(last, CP_STATE_RUNNING);
     running.settles = true;
-    if (thread->run.time && !thread->deaf)
+    if (last->time && !thread->deaf)
         emit(sampler, thread, thread->look_time, rest, running);
     else
         cp_thread_bill_unsampled(sampler, thread, thread->look_time, rest);

@@ -9,7 +9,7 @@
 
 TEST(the_pool_gives_out_the_lowest_free_slot_once) {
     static cp_pool pool;
-    size_t slot;
+    size_t slot = 0;
     for (size_t expected = 0; expected < 128; expected++) {
         assert_true(cp_pool_claim(&pool, 128, &slot));
         assert_int_equal(slot, expected);

@@ -88,10 +88,11 @@ TEST(kernel_time_goes_to_kernel_samples_and_the_total_is_exact) {
         bool in_kernel = cpu / CP_MICROSECOND % 700 >= 490, is_fine = cpu == fine;
         *(is_fine ? &fine : &ticked) += is_fine ? period : tick;
         cp_cause cause = is_fine ? CP_CAUSE_PERIOD : in_kernel ? CP_CAUSE_KERNEL_TICK : CP_CAUSE_USER_TICK;
-        if (!is_fine || !in_kernel) shares[in_kernel] += cp_ledger_running(&ledger, cause, cpu, period, 32 * tick).cpu;
+        if (!is_fine || !in_kernel) shares[in_kernel] += cp_ledger_running(&ledger, cause, cpu, period).cpu;
     }
+    shares[true] += cp_ledger_unclaimed(&ledger, total, period);
     assert_in_range(shares[true], total * 29 / 100, total * 31 / 100);
-    assert_int_equal(shares[0] + shares[1] + cp_ledger_running(&ledger, CP_CAUSE_TICK, total, 0, 0).cpu, total);
+    assert_int_equal(shares[0] + shares[1] + cp_ledger_running(&ledger, CP_CAUSE_TICK, total, 0).cpu, total);
 }
 
 TEST(queued_time_goes_to_running_samples_and_the_rest_to_waits) {
@@ -99,7 +100,7 @@ TEST(queued_time_goes_to_running_samples_and_the_rest_to_waits) {
     cp_ledger ledger = {.grain = CP_MICROSECOND};
     cp_ledger_note_queued(&ledger, 10 * ms, 2 * ms, 3 * ms, true);
     cp_share waiting = cp_ledger_waiting(&ledger, 10 * ms, 2 * ms);
-    cp_share running = cp_ledger_running(&ledger, CP_CAUSE_TICK, 2 * ms, 0, 0);
+    cp_share running = cp_ledger_running(&ledger, CP_CAUSE_TICK, 2 * ms, 0);
     assert_true(waiting.wall == 5 * ms && waiting.cpu == 0);
     assert_true(running.wall == 5 * ms && running.cpu == 2 * ms);
 }
