@@ -6,6 +6,8 @@
 #include "profile/report.h"
 #include "profile/text.h"
 
+#include <unistd.h>
+
 static const cli_option options[] = {
     {"fail-above", 0, "PERCENT", "exit with 1 if the total grew by more than this, and by more than noise"},
     {"by", 'b', "KEY", "compare by function, line, file, thread, process, marker or page"},
@@ -65,6 +67,9 @@ int cli_diff(int argc, char **argv) {
     cli_parse(&syntax, argc, argv, &arguments);
     if (arguments.word_count != 0 && arguments.word_count != 2)
         return cli_fail(cp_fail(CPROF_ERROR_ARGUMENT, "diff takes two files, the old and the new, or none"));
+    if (!arguments.word_count && access(CLI_PREVIOUS_FILE, F_OK) != 0)
+        return cli_fail(
+            cp_fail(CPROF_ERROR_IO, "there is no " CLI_PREVIOUS_FILE " here: use cprof run twice, or name two files"));
     const char *limit = cli_take(&arguments, "fail_above");
     bool json = cli_take(&arguments, "json");
     double percent = 0;

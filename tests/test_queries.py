@@ -76,6 +76,23 @@ def test_native_time_is_charged_to_the_entry_into_a_library(path):
     ]
 
 
+def test_with_none_of_the_users_code_the_innermost_named_function_is_charged(path):
+    file, main = one_thread()
+    compiler = "main [cc1];compile [cc1]"
+    main.run(f"{compiler};+0x10 [cc1];allocate [cc1];+0x20 [cc1]", 40)
+    main.run(f"{compiler};qsort [libc.so.6];msort [libc.so.6]", 30).run("main [cc1];+0x30 [cc1];+0x40 [cc1]", 20)
+    main.run(f"{compiler};+0x50 [libc.so.6]", 10).run("main [/home/a.out];time [linux-vdso.so.1]", 5)
+    names = [row["name"] for row in report(file.save(path))["top"]]
+    assert names == ["allocate", "qsort [libc]", "cc1+0x30", "compile", "time [vdso]"]
+
+
+def test_a_wait_inside_cprof_is_not_the_callers(path):
+    file, main = one_thread()
+    main.wait("main [/home/a.out];cprof_session_stop [libcprof.so.0];poll [libc.so.6]", 30)
+    main.wait("main [/home/a.out];poll [libc.so.6]", 20)
+    assert times(report(file.save(path))["waiting"], "time") == [("[cprof]", 30), ("poll [libc]", 20)]
+
+
 def test_idle_pools_come_last_and_nameless_helpers_count_for_their_library(path):
     file, main = one_thread()
     main.run(f"{COMPRESS};+0x10 [libz.so.1];+0x20 [libz.so.1]", 50).run(f"{COMPRESS};+0x30 [libc.so.6]", 5).wait(
@@ -175,6 +192,17 @@ def test_traced_calls_join_the_sampled_functions(path):
     assert counts() == [("encode", 10), ("zlib.compress", 4)]
 
 
+def test_a_thread_with_traced_calls_is_not_parked(path):
+    file, main = one_thread()
+    main.run(ENCODE, 1000)
+    main.stream.thread("pool").wait("park (app.py:50);lock.acquire!", 1000).calls(999, {"job (app.py:0)": 3})
+    assert report(file.save(path), "--sort=calls")["top"][0]["calls"] == 3
+
+
+def test_a_bare_diff_says_what_it_needs(tmp_path):
+    assert "cprof run twice" in run(CPROF, "diff", cwd=tmp_path, status=1).stderr
+
+
 def test_the_tree_and_its_neighbours(app):
     tree = report(app, "--tree", "-wcpu")["tree"]
     assert [(row["name"], row["depth"], row["parent"], row["total"] / MS) for row in tree] == [
@@ -255,6 +283,9 @@ def test_where_picks_by_fields(requests):
     assert own_ms(requests, "--within=handle", "--where=even=true") == {"encode": 100}
     assert own_ms(requests, "--within=handle", "--where=kind=b", "--where=n=7") == {"encode": 10, "recv": 100}
     assert own_ms(requests, "--within=handle", "--where=error=*") == {"encode": 10}
+    assert own_ms(requests, "--within=handle", "--where=n=777") == {}
+    misspelt = run(CPROF, "report", requests, "--within=handle", "--where=knid=b", status=2).stderr
+    assert "no field matches 'knid=b'" in misspelt and "kind" in misspelt
 
 
 def test_a_span_takes_its_part_of_a_long_wait_and_only_its_own_task(path):

@@ -10,6 +10,14 @@ typedef struct {
     bool entered;  // the function is the entry to native library code
 } context;
 
+// With none of the user's code above it, the entry to a library is only `main` or a thread's start. The innermost named
+// function says more, down to the call that enters the C library.
+static bool says_more(const cprof_profile *profile, const cp_profile_function *callee,
+                      const cp_profile_function *charged) {
+    if (cp_is_unnamed(profile, callee)) return !strcmp(cp_profile_string(profile, charged->name), "main");
+    return cp_is_unnamed(profile, charged) || !cp_is_c_runtime(profile, charged) || !cp_is_c_runtime(profile, callee);
+}
+
 static void charge_frame(const cprof_profile *profile, uint32_t frame, cp_charge *charge, context *state) {
     uint32_t index = profile->frames.items[frame].function;
     const cp_profile_function *function = &profile->functions.items[index];
@@ -27,7 +35,9 @@ static void charge_frame(const cprof_profile *profile, uint32_t frame, cp_charge
     bool enters = function->kind == CP_FRAME_NATIVE && (!own || state->scripted);
     // A nameless piece of the C library that the interpreter called says less than the script's function does.
     bool vague = state->scripted && cp_is_c_runtime(profile, function) && cp_is_unnamed(profile, function);
-    if (enters && !(function->flags & CP_FUNCTION_SCRIPT_CALLED) && (state->entered || vague)) return;
+    bool inside = state->entered && (state->scripted || charge->owned ||
+                                     !says_more(profile, function, &profile->functions.items[charge->function]));
+    if (enters && !(function->flags & CP_FUNCTION_SCRIPT_CALLED) && (inside || vague)) return;
     charge->function = index;
     state->entered = enters;
 }
@@ -71,7 +81,8 @@ void cp_add_function(cp_bytes *out, const cprof_profile *profile, cp_charge char
             cp_bytes_printf(out, " (%s)", file);
     } else if (!(function->flags & CP_FUNCTION_SCRIPT_CALLED) && strstr(file, ".so") &&
                !cp_is_unnamed(profile, function)) {
-        cp_bytes_printf(out, " [%.*s]", (int)strcspn(file, ".-"), file);
+        const char *library = strncmp(file, "linux-vdso", 10) ? file : "vdso";
+        cp_bytes_printf(out, " [%.*s]", (int)strcspn(library, ".-"), library);
     }
 }
 

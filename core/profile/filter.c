@@ -46,6 +46,9 @@ static cprof_status parse_setting(cp_filter *filter, const cp_setting *setting) 
     if (!strcmp(name, "all_frames")) return parse_switch(filter, setting, CP_SHOW_ALL_FRAMES);
     if (!strcmp(name, "idle")) return parse_switch(filter, setting, CP_SHOW_IDLE);
     if (!strcmp(name, "fold")) return parse_fold(filter, value);
+    if (!strcmp(name, "vs_typical"))
+        return cp_fail(CPROF_ERROR_ARGUMENT,
+                       "vs_typical gives a table, not a profile: ask for it in a report or query");
     filter->any = true;
     if (!strcmp(name, "from")) return cp_parse_time(name, value, &filter->from);
     if (!strcmp(name, "to")) return cp_parse_time(name, value, &filter->to);
@@ -165,9 +168,25 @@ static bool value_matches(cp_value value, const char *wanted) {
     return cp_name_matches(wanted, digits);
 }
 
+static cp_text key_of(const char *condition) { return (cp_text){condition, strcspn(condition, "=")}; }
+
+// A misspelt field would otherwise select nothing, and look like a span that took no time.
+static cprof_status check_key(const cprof_profile *profile, const cp_profile_markers *markers, const char *condition) {
+    cp_text key = key_of(condition), own;
+    for (const char *rest = "text|category|error"; cp_next_item(&rest, '|', &own);)
+        if (cp_text_equal(key, own)) return CPROF_OK;
+    examples seen = {0};
+    for (const cp_profile_marker *marker = markers->items; marker < markers->items + markers->count; marker++)
+        for (size_t i = marker->first_field; i < marker->first_field + marker->field_count; i++) {
+            if (cp_text_equal(cp_profile_text(profile, profile->fields.items[i].key), key)) return CPROF_OK;
+            add_example(&seen, profile->fields.items[i].key);
+        }
+    return no_match(profile, "field", condition, &seen);
+}
+
 static bool meets(const cprof_profile *profile, const cp_profile_marker *marker, const char *condition) {
     const char *wanted = strchr(condition, '=') + 1;
-    cp_text key = {condition, (size_t)(wanted - 1 - condition)};
+    cp_text key = key_of(condition);
     for (size_t i = marker->first_field; i < marker->first_field + marker->field_count; i++)
         if (cp_text_equal(cp_profile_text(profile, profile->fields.items[i].key), key))
             return value_matches(cp_field_value(profile, &profile->fields.items[i]), wanted);
@@ -206,6 +225,7 @@ static cprof_status find_instances(const cp_filter *filter, const cprof_profile 
         if (chosen && !CP_PUSH(instances, marker)) return cp_out_of_memory();
     }
     if (!named) return no_match(profile, filter->page ? "page" : "span", pattern, &seen);
+    for (size_t c = 0; c < filter->condition_count; c++) CP_TRY(check_key(profile, markers, filter->conditions[c]));
     CP_SORT(instances, slowest_first);
     if (filter->slowest) instances->count = CP_MIN(instances->count, filter->slowest);
     return CPROF_OK;

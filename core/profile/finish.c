@@ -136,6 +136,7 @@ static void finish_calls(cp_shower *shower) {
         row->stack = cp_show_stack(shower, row->recorded_stack);
         uint32_t caller = cp_show_stack(shower, profile->recorded_stacks.items[row->recorded_stack].parent);
         row->count = row->stack && row->stack != caller ? row->recorded_count : 0;
+        if (row->count) profile->threads.items[row->thread].flags &= ~CP_THREAD_PARKED;
         COVER(&profile->threads.items[row->thread], row->time, row->time);
     }
 }

@@ -146,12 +146,15 @@ uint32_t cp_show_stack(cp_shower *shower, uint32_t recorded) {
 }
 
 uint32_t cp_show_sample(cp_shower *shower, const cp_profile_sample *sample) {
-    uint32_t shown = shower->stacks[sample->recorded_stack].shown;
-    if (shown || (shown = cp_show_stack(shower, sample->recorded_stack))) return shown;
-    const char *name = shower->stacks[sample->recorded_stack].context & INTERPRETED ? "[interpreter]" : "[native]";
+    const struct cp_shown_stack *stack = &shower->stacks[sample->recorded_stack];
+    uint32_t shown = stack->shown ? stack->shown : cp_show_stack(shower, sample->recorded_stack);
+    // Or else the caller would seem to have waited by itself, as for the flush at its exit.
+    bool own_wait = stack->context & IN_CPROF && sample->state == CP_STATE_WAITING && sample->gil != CP_GIL_WAITING;
+    if (shown && !own_wait) return shown;
+    const char *name = own_wait ? "[cprof]" : stack->context & INTERPRETED ? "[interpreter]" : "[native]";
     if (!sample->recorded_stack) name = sample->state == CP_STATE_UNSAMPLED ? "[unsampled]" : "[no stack]";
     cp_builder *builder = shower->builder;
-    return cp_build_stack(builder, &builder->profile->stacks, 0, cp_build_invented_frame(builder, name));
+    return cp_build_stack(builder, &builder->profile->stacks, shown, cp_build_invented_frame(builder, name));
 }
 
 // The stack that holds most of the thread's waiting, if any does: a weighted majority vote.

@@ -140,7 +140,7 @@ enum { MOST_STEPS = 64 };
 // the entry is a step. With `brief`, a run of library frames gives only its first, and the path's very last.
 static size_t walk_hot_path(const cprof_profile *profile, const cp_call_node *nodes, bool brief, uint32_t *steps) {
     size_t count = 0;
-    bool in_library = false, in_native = false, scripted = false, provisional = false;
+    bool in_library = false, in_native = false, scripted = false, owned = false, provisional = false;
     for (const cp_call_node *node = nodes; node->child && count < MOST_STEPS;) {
         uint64_t own_time = node->self;
         node = &nodes[node->child];
@@ -150,9 +150,10 @@ static size_t walk_hot_path(const cprof_profile *profile, const cp_call_node *no
         bool skipped = !strncmp(cp_profile_string(profile, function->file), "<frozen ", 8) ||
                        cp_is_import_machinery(profile, function) ||
                        (native && in_native && !(function->flags & CP_FUNCTION_SCRIPT_CALLED) &&
-                        (scripted || (library && in_library)));
+                        (scripted || (library && in_library && (owned || cp_is_c_runtime(profile, function)))));
         skipped |= !count && function->flags & CP_FUNCTION_SCRIPT_CALLED;
         scripted |= cp_is_script(function);
+        owned |= !library;
         in_native = native;
         for (size_t i = 0; i < count; i++) skipped |= steps[i] == node->function;
         if (skipped) continue;
