@@ -56,7 +56,7 @@ def viewers(outputs):
 def kernel(tmp_path_factory):
     kernel = Kernel(tmp_path_factory.mktemp("kernel"))
     kernel.run("%load_ext cprof")
-    kernel.run("import asyncio, cprof, time\ndef nap(): time.sleep(0.03)")
+    kernel.run("import asyncio, cprof, time\ndef nap(): time.sleep(0.3)")
     yield kernel
     kernel.client.stop_channels()
     kernel.manager.shutdown_kernel()
@@ -73,7 +73,7 @@ def test_a_cell_assigns_awaits_and_shows_its_value(kernel):
     assert page.lower().startswith("<!doctype html") and not re.search(r"""(src|href)=["']?http""", page)
     folded = (kernel.folder / "a b.folded").read_text()
     assert re.search(r"^(exec [^;]*;)?<module> [^;]*;nap ", folded, re.M) and "IOPubThread._run" not in folded
-    assert "time.sleep(0.03)" in kernel.value("p.source('nap')")
+    assert "time.sleep(0.3)" in kernel.value("p.source('nap')")
     assert viewers(kernel.run("p"))
 
 

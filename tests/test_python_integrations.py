@@ -18,7 +18,7 @@ def test_arrow(tmp_path):
         import cprof, pandas, polars, pyarrow
 
         def a_function_with_a_long_name():
-            time.sleep(0.02)
+            time.sleep(0.3)
 
         with cprof.Session(auto_markers=False) as session:
             with cprof.page("page"), cprof.span("span", "a text of more than twelve bytes: é", n=1, mixed=1, x=1):
