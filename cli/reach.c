@@ -44,10 +44,7 @@ cprof_status cli_take_target(cli_arguments *arguments, cli_target *target) {
     return CPROF_OK;
 }
 
-bool cli_target_lives(const cli_target *target) {
-    cp_process_info info;
-    return !target->pid || (cp_process_inspect(target->pid, &info) && !(info.ended && info.threads <= 1));
-}
+bool cli_target_lives(const cli_target *target) { return !target->pid || cp_process_lives(target->pid); }
 
 // Fails if no program is there to record, even after attaching to the Pythons that allow it.
 static cprof_status reach(const cli_target *target) {

@@ -249,6 +249,19 @@ def test_programs_that_start_during_a_recording_are_in_it(scene):
     assert len(pids(profile)) == 2 and all("brief" in functions(profile, pid) for pid in pids(profile))
 
 
+def test_a_program_that_ends_before_it_can_join_is_no_problem(scene):
+    scene.daemon()
+    program = scene.start(PYTHON, "-c", BUSY, env=scene.linked, ready="ready")
+    program.send_signal(signal.SIGSTOP)
+    session = cprof.Session(backend="system", socket=scene.socket)
+    started = session.start_async()
+    until(lambda: scene.programs()[program.pid]["state"] == "recording")
+    program.kill()
+    started.result()
+    session.stop()
+    assert not session.profile().problems
+
+
 def test_killing_the_daemon_harms_neither_the_server_nor_the_recording(scene):
     daemon = scene.daemon()
     server = scene.server(env=scene.linked)

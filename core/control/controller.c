@@ -261,10 +261,22 @@ cprof_status cp_controller_start(cp_controller *controller) {
     return cp_fail(controller->archive.failure, "%s", controller->archive.failure_text);
 }
 
+static void stop_awaiting_the_dead(cp_controller *controller) {
+    cp_map alive = {0};
+    for (size_t i = 0; i < controller->awaited.capacity; i++) {
+        cp_map_entry entry = controller->awaited.entries[i];
+        if (entry.value && cp_process_lives((int64_t)entry.key)) cp_map_put(&alive, entry.key, true);
+    }
+    cp_map_free(&controller->awaited);
+    controller->awaited = alive;
+}
+
 void cp_controller_await_rejoining(cp_controller *controller) {
     uint64_t deadline = cp_now() + 2 * CP_SECOND;
     pthread_mutex_lock(&controller->lock);
-    while (controller->awaited.count && cp_condition_wait(&controller->changed, &controller->lock, deadline)) continue;
+    while (controller->awaited.count && cp_now() < deadline)
+        if (!cp_condition_wait(&controller->changed, &controller->lock, cp_now() + 20 * CP_MILLISECOND))
+            stop_awaiting_the_dead(controller);
     pthread_mutex_unlock(&controller->lock);
 }
 

@@ -83,6 +83,7 @@ typedef struct {
 bool cp_process_inspect(int64_t pid, cp_process_info *info);
 // Adds the ids of a process's children.
 void cp_process_children(int64_t pid, cp_thread_ids *children);
+bool cp_process_lives(int64_t pid);
 // Its real user and group.
 bool cp_process_owner(int64_t pid, uint32_t *uid, uint32_t *gid);
 bool cp_process_descends_from(int64_t pid, int64_t ancestor);

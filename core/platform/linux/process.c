@@ -53,6 +53,11 @@ void cp_process_children(int64_t pid, cp_thread_ids *children) {
     cp_bytes_free(&text);
 }
 
+bool cp_process_lives(int64_t pid) {
+    cp_process_info info;
+    return cp_process_inspect(pid, &info) && !(info.ended && info.threads <= 1);
+}
+
 bool cp_process_owner(int64_t pid, uint32_t *uid, uint32_t *gid) {
     char path[64];
     cp_bytes status = {0};
