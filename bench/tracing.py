@@ -1,12 +1,13 @@
-"""What trace mode adds to each call, beside cProfile and viztracer."""
+"""What trace mode adds to each call, beside cProfile, viztracer and a hook that does nothing."""
 
 import cProfile
+import ctypes
 import os
 import sys
 import tempfile
 import time
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 import cprof
 
@@ -29,9 +30,18 @@ def work() -> float:
     return time.thread_time() - start
 
 
+@contextmanager
+def empty_hook() -> Iterator[None]:
+    """A profile function in C that returns 0 at once."""
+    ctypes.pythonapi.PyEval_SetProfile(ctypes.pythonapi.Py_IsNone, None)
+    yield
+    ctypes.pythonapi.PyEval_SetProfile(None, None)
+
+
 def main(folder: str) -> None:
     tools: dict[str, Callable[[], AbstractContextManager[object]]] = {
         "plain": nullcontext,
+        "empty hook": empty_hook,
         "cprof trace": lambda: cprof.Session(mode="trace"),
         "cProfile": cProfile.Profile,
     }

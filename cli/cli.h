@@ -38,7 +38,7 @@ void cli_parse(const cli_syntax *syntax, int argc, char **argv, cli_arguments *a
 const char *cli_take(cli_arguments *arguments, const char *name);
 // Removes all of that name, and says whether there was any.
 bool cli_take_switch(cli_arguments *arguments, const char *name);
-// Turns "no_native" into "native" with the value "false", and so on.
+// Turns "no_native" into "native" with the value "false", and so on, and "trace" into a mode.
 void cli_negate_switches(cli_arguments *arguments);
 
 void cli_raise_descriptor_limit(void);
