@@ -7,6 +7,4 @@ typedef struct {
     uintptr_t anchor; // 0 when there is no collection
 } cp_py_collection;
 
-// With the GIL, once for each runtime. 0, or -1 with a Python error.
-int cp_py_collector_install(void);
 cp_py_collection cp_py_collection_of(uintptr_t state);

@@ -5,7 +5,6 @@
 
 #include "c_functions.h"
 #include "code.h"
-#include "collector.h"
 #include "frames.h"
 #include "notes.h"
 #include "objects.h"
@@ -197,7 +196,7 @@ int cp_python_walker_install(void) {
     cp_py_code_install();
     cp_py_asyncio_install();
     cp_py_thread_names_install();
-    if (watch_for_exit() < 0 || cp_py_qualified_names_install() < 0 || cp_py_collector_install() < 0) return -1;
+    if (watch_for_exit() < 0 || cp_py_qualified_names_install() < 0) return -1;
     closer = 0;
     mark_plumbing();
     cp_language_add(&python);
