@@ -186,6 +186,18 @@ def test_ufuncs_are_not_named_after_a_method_that_shares_their_code(tmp_path):
     assert found.total > 0.02 and not found.under("ufunc.outer")
 
 
+def test_naming_code_calls_no_other_users_free_function(tmp_path):
+    source = """
+        import ctypes
+        freed = []
+        function = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(freed.append)
+        ctypes.pythonapi._PyEval_RequestCodeExtraIndex(function)
+        exec("lambda: 0")
+        print(freed)
+    """
+    assert profile(tmp_path, python("3.10"), source)[1] == "[]\n"
+
+
 def test_code_that_was_loaded_before_cprof_has_qualified_names(tmp_path):
     source = """
         class Early:

@@ -34,10 +34,12 @@ static void name_nested(PyCodeObject *code, PyObject *name);
 
 // Takes the reference to `name`.
 static void name_code(PyObject *code, PyObject *name) {
-    if (name && _PyCode_SetExtra(code, extra, name) == 0)
-        name_nested((PyCodeObject *)code, name);
-    else
-        Py_XDECREF(name);
+    PyCodeObject *fields = (PyCodeObject *)code;
+    bool had_extras = fields->co_extra;
+    if (!name || _PyCode_SetExtra(code, extra, name) < 0) return release(name);
+    // The interpreter makes room for every user's extra, and would then call their free functions for this code too.
+    if (!had_extras) ((code_extras *)fields->co_extra)->size = extra + 1;
+    name_nested(fields, name);
 }
 
 // `name` is NULL for a module.
