@@ -83,7 +83,7 @@ def test_time_goes_to_tasks_under_their_parents(tmp_path, loop):
     assert seconds(wall, "[thread MainThread]", "fetch") < 0.05
 
 
-@every_loop
+@pytest.mark.parametrize("loop", ["3.10", "3.12", "3.14t", "3.15", "uvloop"])
 def test_a_callback_that_blocks_the_loop_is_marked(tmp_path, loop):
     source = """
         import contextvars

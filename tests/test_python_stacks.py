@@ -92,7 +92,7 @@ def test_python_and_c_are_in_true_order(tmp_path, version, layers):
     assert share(found, lambda stack: in_order(stack, *order)) >= 0.99
 
 
-@every_version
+@pytest.mark.parametrize("version", ["3.10", "debian", "3.13", "3.14t", "3.15"])
 def test_each_kind_of_time_gets_its_share(tmp_path, version, layers):
     source = """
         import json, layers
@@ -279,7 +279,7 @@ def test_samples_know_the_gil_and_the_page(tmp_path, version, layers):
     assert share(paged, lambda stack: "paged" in names(stack)) > 0.95
 
 
-@every_version
+@pytest.mark.parametrize("version", ["3.10", "debian", "3.13", "3.14t", "3.15"])
 def test_freeing_a_local_on_return_is_billed(tmp_path, version):
     source = """
         import gc

@@ -104,7 +104,8 @@ static cp_task_listing read_ids(cp_memory *memory, uintptr_t state, cp_task_ids 
     uintptr_t weak_set = cp_py_attribute(memory, cp_py_module(memory, &module_key), &all_tasks_key);
     uintptr_t address = cp_py_attribute(memory, weak_set, &data_key);
     PySetObject set;
-    if (!address || cp_py_type(memory, address) != (uintptr_t)&PySet_Type || !cp_read(memory, address, &set, sizeof set))
+    if (!address || cp_py_type(memory, address) != (uintptr_t)&PySet_Type ||
+        !cp_read(memory, address, &set, sizeof set))
         return CP_TASKS_SOME;
     setentry entries[CP_MEMORY_PAGE / sizeof(setentry)];
     size_t slots = CP_MIN((size_t)set.mask + 1, 4 * (size_t)MAX_TASKS);
