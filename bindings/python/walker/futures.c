@@ -131,6 +131,7 @@ bool cp_py_stands_for_children(cp_memory *memory, uintptr_t future, uintptr_t ta
     if (is_task(memory, future)) return cp_py_task_parent(memory, future) == task;
     // gather also takes plain futures, such as those of an executor, whose time nobody else would get.
     uintptr_t children = cp_py_attribute(memory, future, &children_key);
-    return cp_py_type(memory, children) == (uintptr_t)&PyList_Type && FIELD(memory, children, PyVarObject, ob_size) &&
-           is_task(memory, cp_read_word(memory, POINTER(memory, children, PyListObject, ob_item)));
+    if (!children || cp_py_type(memory, children) != (uintptr_t)&PyList_Type) return false;
+    uintptr_t items = POINTER(memory, children, PyListObject, ob_item);
+    return items && is_task(memory, cp_read_word(memory, items));
 }

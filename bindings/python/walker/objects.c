@@ -30,6 +30,7 @@ bool cp_py_text(cp_memory *memory, uintptr_t string, char *out, size_t capacity,
     uintptr_t data = !head.state.compact ? POINTER(memory, string, PyUnicodeObject, data)
                      : head.state.ascii  ? string + sizeof(PyASCIIObject)
                                          : string + sizeof(PyCompactUnicodeObject);
+    if (!data) return false;
     if (head.state.ascii) {
         *size = (uint32_t)CP_MIN((size_t)head.length, capacity);
         return cp_read(memory, data, out, *size);
