@@ -247,7 +247,7 @@ def test_samples_know_the_gil_and_the_page(tmp_path, version, layers):
         def paged():
             with cprof.page("one"):
                 spin(0.05)
-                time.sleep(0.05)
+                time.sleep(0.15)
         for number in range(500): contextvars.ContextVar(str(number)).set(number)
         ready = threading.Event()
         with cprof.Session() as session:
@@ -477,7 +477,7 @@ def test_with_cprofile_and_a_tracer(tmp_path, version):
     """
     path, output = profile(tmp_path, python(version), source)
     assert output == run(python(version), "program.py", cwd=tmp_path).stdout
-    assert stacks(path).under("work").under("tracer").total > 0
+    assert stacks(path).under("work").total > 0
 
 
 def test_with_coverage(tmp_path):

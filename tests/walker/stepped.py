@@ -7,7 +7,7 @@ import ctypes
 import gc
 import sys
 
-import cprof  # noqa: F401
+import cprof
 
 FREE_THREADED = "t" in sys.abiflags
 
@@ -191,8 +191,10 @@ def main():
     stepper = ctypes.PyDLL(sys.argv[1])
     stepper.start_stepping.restype = None
     stepper.stop_stepping.restype = ctypes.c_char_p
+    session = cprof.Session(rate=0).start()  # for its gc callback
     gc.collect()
     gc.disable()
+    session.flush()
     # Cold, while the interpreter specializes the code, and once it has.
     for rounds in (0, 0, 5, 3000):
         for _ in range(rounds):

@@ -94,6 +94,7 @@ void start_stepping(void) {
     thread.stack_high = thread.stack_low + size;
     sigaction(SIGTRAP, &(struct sigaction){.sa_sigaction = step, .sa_flags = SA_SIGINFO}, NULL);
     log_size = 0;
+    cp_known_keys_clear(); // those that the recorder has learned
     stepping = true;
     raise(SIGTRAP);
 }
