@@ -245,6 +245,14 @@ def test_annotated_source(path, tmp_path):
     assert "missing, or changed" in text(path, "--source=f")
 
 
+@pytest.mark.parametrize("newline", [b"\n", b"\r\n", b"\r"])
+def test_source_lines_are_counted_as_interpreters_count_them(path, tmp_path, newline):
+    (tmp_path / "app.py").write_bytes(newline.join([b"def f():", b"", b"    g()", b""]))
+    file, main = one_thread()
+    main.run(f"f ({tmp_path}/app.py:3)", 5)
+    assert [row["source"] for row in report(file.save(path), "--source=f")["source"]] == ["def f():", "", "    g()"]
+
+
 def test_a_time_range_splits_waits(app):
     assert own_ms(app, "--from=650ms", "--to=0.8", "--thread=main") == {"encode": 50, "recv": 100}
     assert report(app, "--from=650ms", "--to=0.8")["stats"]["duration"] == 150 * MS

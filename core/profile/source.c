@@ -65,6 +65,9 @@ bool cp_read_source(const cprof_profile *profile, cp_string file, cp_bytes *text
         (uint64_t)status.st_mtim.tv_sec * CP_SECOND + (uint64_t)status.st_mtim.tv_nsec > recorded ||
         cp_read_file(path, text) != CPROF_OK)
         text->size = 0;
+    // Python and Lua also end a line at a lone carriage return.
+    for (size_t i = 0; i < text->size; i++)
+        if (text->data[i] == '\r' && (i + 1 == text->size || text->data[i + 1] != '\n')) text->data[i] = '\n';
     return text->size > 0;
 }
 

@@ -8,6 +8,7 @@
 // A switch has the value "true" or "false". In all settings, a NULL value is the same as no setting.
 #pragma once
 #include "profile/profile.h"
+#include "profile/settings.h"
 
 // A new, independent profile. Any setting that is not a filter is CPROF_ERROR_ARGUMENT.
 cprof_status cp_profile_filter(const cprof_profile *profile, const cp_setting *settings, size_t count,
@@ -38,14 +39,8 @@ void cp_view_close(cp_view *view);
 // The weight of the shown threads' samples, for each of profile->stacks. The caller frees it. NULL without memory.
 uint64_t *cp_view_stack_weights(const cp_view *view);
 
-// The last value given for `name`, or NULL.
-const char *cp_setting_value(const cp_setting *settings, size_t count, const char *name);
-// Leaves `value` alone when the setting is absent.
-cprof_status cp_setting_switch(const cp_setting *settings, size_t count, const char *name, bool *value);
 // Wall time when the setting is absent.
 cprof_status cp_setting_weight(const cp_setting *settings, size_t count, cp_weight *weight);
-// A whole number. Leaves `value` alone when `text` is NULL.
-cprof_status cp_parse_count(const char *name, const char *text, uint64_t least, uint64_t *value);
 
 // Loops over the samples of the shown threads. `break` leaves only one thread's.
 #define CP_EACH_SHOWN_SAMPLE(profile, sample)                                                                          \
