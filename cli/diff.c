@@ -1,6 +1,6 @@
 // cprof diff
 #include "base/error.h"
-#include "export/json.h"
+#include "base/json.h"
 #include "filters.h"
 #include "profile/query.h"
 #include "profile/report.h"

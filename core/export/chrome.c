@@ -1,7 +1,7 @@
 // Chrome's trace-event JSON. Samples become nested slices on a made-up thread beside the real one, which has the
 // markers.
+#include "base/json.h"
 #include "export/call_tree.h"
-#include "export/json.h"
 #include "export/markers.h"
 #include "profile/rows.h"
 

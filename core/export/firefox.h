@@ -1,7 +1,7 @@
 // The Firefox Profiler's processed format: what firefox.c and firefox_markers.c share.
 #pragma once
 #include "base/map.h"
-#include "export/json.h"
+#include "export/columns.h"
 #include "export/markers.h"
 
 // The markers' own categories follow these.

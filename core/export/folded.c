@@ -1,6 +1,6 @@
 // Folded stacks: "root;caller;leaf MICROSECONDS", one sorted line for each distinct stack.
+#include "base/json.h"
 #include "export/call_tree.h"
-#include "export/json.h"
 
 static void write_lines(cp_exporter *exporter, const cp_call_tree *tree) {
     size_t *size_at_depth;

@@ -1,6 +1,6 @@
 #include "export/markers.h"
 
-#include "export/json.h"
+#include "base/json.h"
 
 // ---- Lanes
 

@@ -1,5 +1,5 @@
 // Perfetto's protobuf trace, as one sequence, thread by thread.
-#include "export/json.h"
+#include "base/json.h"
 #include "export/markers.h"
 #include "export/proto.h"
 

@@ -1,6 +1,6 @@
 // speedscope's own JSON: for each thread a sampled profile, and an evented one of the spans that nest.
+#include "base/json.h"
 #include "export/call_tree.h"
-#include "export/json.h"
 #include "export/markers.h"
 
 typedef struct {

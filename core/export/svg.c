@@ -1,6 +1,6 @@
 // A flame graph as a static picture, callers on top. It has no script, and styles nothing outside itself.
+#include "base/json.h"
 #include "export/call_tree.h"
-#include "export/json.h"
 #include "profile/text.h"
 
 enum { WIDTH = 1200, MARGIN = 10, ROW = 18, HEADER = 46, TEXT_INSET = 4, CHARACTER_WIDTH = 7, NOTES_SHOWN = 5 };

@@ -1,7 +1,7 @@
 // The data of the viewer's page, which viewer/profile.js reads. Times are microseconds since the profile's start.
 // Each part has a budget, so the page stays small however long the profile is; what is thinned to fit is stated.
 #pragma once
-#include "export/json.h"
+#include "export/columns.h"
 #include "export/markers.h"
 
 typedef struct {

@@ -1,6 +1,6 @@
 // Any table as aligned text, or as JSON.
 #include "base/error.h"
-#include "export/json.h"
+#include "base/json.h"
 #include "profile/builder.h"
 #include "profile/rows.h"
 #include "profile/text.h"

@@ -2,7 +2,7 @@
 #include "profile/report.h"
 
 #include "base/error.h"
-#include "export/json.h"
+#include "base/json.h"
 #include "profile/summary.h"
 #include "profile/text.h"
 

@@ -1,8 +1,8 @@
 // Every format of a real recording, under the sanitizers; and the appenders at their edges.
 #include "unit.h"
 
+#include "base/json.h"
 #include "export/export.h"
-#include "export/json.h"
 #include "export/proto.h"
 
 #include <math.h>
