@@ -46,6 +46,7 @@ static void print_help(FILE *to) {
 
 int main(int argc, char **argv) {
     if (argc < 2) return print_help(stderr), CLI_USAGE;
+    if (argc == 3 && !strcmp(argv[1], "help")) argv[1] = argv[2], argv[2] = "--help";
     const char *verb = argv[1];
     if (!strcmp(verb, "--help") || !strcmp(verb, "-h") || !strcmp(verb, "help")) return print_help(stdout), 0;
     if (!strcmp(verb, "--version")) return puts("cprof " CPROF_VERSION), 0;

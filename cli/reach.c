@@ -20,16 +20,6 @@ const cli_option cli_target_options[] = {
     {0},
 };
 
-// Programs under `cprof run` need no daemon, so a dead one does not hide them.
-static void pass_over_absent_daemon(void) {
-    cp_brokers one = {0};
-    if (cp_daemon_socket() && cp_brokers_add(&one, cp_daemon_socket(), true) != CPROF_OK) {
-        cli_fail(CPROF_ERROR_IO);
-        unsetenv(CP_SOCKET_VARIABLE);
-    }
-    cp_brokers_close(&one);
-}
-
 cprof_status cli_take_target(cli_arguments *arguments, cli_target *target) {
     const char *pid = cli_take(arguments, "pid");
     *target = (cli_target){.socket = cli_take(arguments, "socket")};
@@ -39,7 +29,6 @@ cprof_status cli_take_target(cli_arguments *arguments, cli_target *target) {
     CP_TRY(cp_parse_count("pid", arguments->word_count ? arguments->words[0] : pid, 1, &number));
     if (number > INT32_MAX) return cp_fail(CPROF_ERROR_ARGUMENT, "pid is too large");
     target->pid = (int64_t)number;
-    if (!target->pid && !target->socket) pass_over_absent_daemon();
     cli_raise_descriptor_limit();
     return CPROF_OK;
 }

@@ -3,6 +3,7 @@
 Each test names its own daemon's socket or its own pids, since other programs may be under cprof on this machine.
 """
 
+import json
 import os
 import re
 import shutil
@@ -331,6 +332,21 @@ def test_roots_daemon_reaches_a_worker_that_dropped_its_privileges(scene):
     script = f"import os\nif os.fork(): os.wait()\nos.setgid({NOBODY}); os.setuid({NOBODY})" + BUSY
     program = scene.start(PYTHON, "-c", script, env=scene.linked, ready="ready")
     assert "spin" in functions(recorded(scene, "--pid", program.pid))
+
+
+def test_an_absent_daemon_stands_only_for_its_own_programs(scene):
+    scene.start(CPROF, "run", "--standby", PYTHON, "-c", BUSY, ready="ready")
+    assert "cannot reach a daemon" in scene.cprof("ps", env=scene.linked, status=1).stderr
+    meant = scene.start(CPROF, "run", "--standby", PYTHON, "-c", BUSY, env=scene.linked, ready="ready")
+    assert [row["parent"] for row in json.loads(scene.cprof("ps", "--json", env=scene.linked).stdout)] == [meant.pid]
+
+
+def test_a_thread_pattern_that_matches_nothing_is_named(service):
+    assert "name holds 'nope'" in str(recorded(service, "--pid", service.web.master, "--threads", "nope").problems)
+
+
+def test_help_for_a_verb():
+    assert run(CPROF, "help", "top").stdout.startswith("Usage: cprof top")
 
 
 def test_record_ends_with_its_process(scene):

@@ -116,7 +116,9 @@ static uint64_t tend_requests(cp_controller *controller, uint64_t now) {
 
 static void take(cp_controller *controller, cp_peer *peer, const cp_message *message) {
     cp_peer_take(peer, message, &controller->archive);
-    if (message->type == CP_MESSAGE_PIECE) cp_slow_spans_inspect(controller, message->piece.records);
+    if (message->type != CP_MESSAGE_PIECE) return;
+    controller->any_recorded |= message->piece.samples || message->piece.markers;
+    cp_slow_spans_inspect(controller, message->piece.records);
 }
 
 static void hear(cp_controller *controller, cp_peer *peer) {
@@ -229,6 +231,9 @@ static void run_controller(void *pointer) {
         cp_guests_withdraw(controller);
         tend_peers(controller, cp_now(), true);
         cp_slow_spans_close(controller);
+        if (*controller->options.threads && controller->streams && !controller->any_recorded)
+            cp_archive_problem(archive, 0, "nothing was recorded of any thread whose name holds '%s'",
+                               controller->options.threads);
         if (controller->abandons_output) cp_archive_abandon(archive);
         cp_archive_finish(archive);
     } else {

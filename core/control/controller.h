@@ -35,7 +35,7 @@ struct cp_controller {
     char address[CP_ADDRESS_SIZE];
     char categories[CP_LIST_SIZE + 32];
     int64_t root; // the process that is recorded even when children are not
-    bool root_joined;
+    bool root_joined, any_recorded;
     cp_archive archive;
 
     // A restart hands the processes of one run on to the next.

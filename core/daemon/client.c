@@ -44,10 +44,26 @@ void cp_brokers_discover(cp_brokers *brokers, int64_t pid) {
     cp_bytes_free(&names);
 }
 
+// Programs under `cprof run` need no daemon. Of those, only the ones that would be linked to it are meant.
+static cprof_status find_daemon_or_its_programs(cp_brokers *brokers, const char *daemon) {
+    if (cp_brokers_add(brokers, daemon, true) == CPROF_OK) return CPROF_OK;
+    char cause[CP_ERROR_SIZE];
+    snprintf(cause, sizeof cause, "%s", cprof_last_error());
+    cp_brokers_discover(brokers, 0);
+    for (size_t i = brokers->count; i--;) {
+        if (cp_process_began_with(brokers->items[i].owner.pid, CP_SOCKET_VARIABLE, daemon)) continue;
+        cp_channel_close(&brokers->items[i].channel);
+        brokers->items[i] = brokers->items[--brokers->count];
+    }
+    if (brokers->count) return CPROF_OK;
+    cp_brokers_close(brokers);
+    return cp_fail(CPROF_ERROR_IO, "%s; start it, name a pid, or unset " CP_SOCKET_VARIABLE, cause);
+}
+
 cprof_status cp_brokers_find(cp_brokers *brokers, const char *socket, int64_t pid) {
     const char *daemon = cp_daemon_socket();
     if (socket && *socket) return cp_brokers_add(brokers, socket, true);
-    if (daemon && !pid) return cp_brokers_add(brokers, daemon, true);
+    if (daemon && !pid) return find_daemon_or_its_programs(brokers, daemon);
     cp_brokers_discover(brokers, pid);
     return CPROF_OK;
 }

@@ -30,7 +30,7 @@ cprof_status cp_brokers_add(cp_brokers *brokers, const char *name, bool of_any_u
 // Connects to all that this user has in this network namespace; for root, also to those of the owner of `pid`.
 void cp_brokers_discover(cp_brokers *brokers, int64_t pid);
 // Connects to those that may know the programs meant: the daemon at `socket` alone, unless that is empty; for all
-// programs, the daemon at CPROF_SOCKET alone, if that is set; otherwise every one.
+// programs, the daemon at CPROF_SOCKET, if that is set, or in its absence those started with that; otherwise all.
 cprof_status cp_brokers_find(cp_brokers *brokers, const char *socket, int64_t pid);
 // Asks each its one question, followed by `upload`. One that is silent for `patience` is given up on.
 void cp_brokers_ask(cp_brokers *brokers, cp_question question, cp_text upload, uint64_t patience);

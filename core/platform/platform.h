@@ -84,6 +84,8 @@ bool cp_process_inspect(int64_t pid, cp_process_info *info);
 // Adds the ids of a process's children.
 void cp_process_children(int64_t pid, cp_thread_ids *children);
 bool cp_process_lives(int64_t pid);
+// Whether its environment had that value when it began.
+bool cp_process_began_with(int64_t pid, const char *variable, const char *value);
 // Its real user and group.
 bool cp_process_owner(int64_t pid, uint32_t *uid, uint32_t *gid);
 bool cp_process_descends_from(int64_t pid, int64_t ancestor);

@@ -58,6 +58,19 @@ bool cp_process_lives(int64_t pid) {
     return cp_process_inspect(pid, &info) && !(info.ended && info.threads <= 1);
 }
 
+bool cp_process_began_with(int64_t pid, const char *variable, const char *value) {
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%" PRId64 "/environ", pid);
+    cp_bytes all = {0}, wanted = {0};
+    cp_bytes_add(&all, "", 1);
+    cp_bytes_printf(&wanted, "%c%s=%s%c", 0, variable, value, 0);
+    bool found =
+        cp_read_file(path, &all) == CPROF_OK && !wanted.failed && memmem(all.data, all.size, wanted.data, wanted.size);
+    cp_bytes_free(&all);
+    cp_bytes_free(&wanted);
+    return found;
+}
+
 bool cp_process_owner(int64_t pid, uint32_t *uid, uint32_t *gid) {
     char path[64];
     cp_bytes status = {0};
