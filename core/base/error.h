@@ -13,3 +13,8 @@ cprof_status cp_out_of_memory(void);
         cprof_status cp_status_ = (call);                                                                              \
         if (cp_status_ != CPROF_OK) return cp_status_;                                                                 \
     } while (0)
+
+#define CP_REQUIRE(pointer)                                                                                            \
+    do {                                                                                                               \
+        if (!(pointer)) return cp_fail(CPROF_ERROR_ARGUMENT, #pointer " must not be NULL");                            \
+    } while (0)

@@ -170,6 +170,7 @@ cprof_status cprof_thread_register(const char *name) {
 }
 
 cprof_status cprof_thread_cpu_time_ns(int64_t thread_id, uint64_t *cpu_ns) {
+    CP_REQUIRE(cpu_ns);
     if (cp_thread_cpu_time(thread_id ? thread_id : cp_thread_id(), cpu_ns)) return CPROF_OK;
     return cp_fail(CPROF_ERROR_UNSUPPORTED, "no CPU time is available for thread %lld", (long long)thread_id);
 }

@@ -23,6 +23,7 @@ static _Thread_local bool in_callback;
 bool cp_in_session_callback(void) { return in_callback; }
 
 cprof_status cp_session_begin_call(cprof_session *session) {
+    CP_REQUIRE(session);
     if (in_callback)
         return cp_fail(CPROF_ERROR_STATE, "a blocking call cannot be made from a callback; use its _async form");
     cprof_status status = CPROF_OK;
@@ -140,6 +141,7 @@ void cp_session_note_stop(void *pointer) {
 }
 
 cprof_status cprof_session_set_stop_callback(cprof_session *session, cprof_stop_callback *callback, void *user) {
+    CP_REQUIRE(session);
     pthread_mutex_lock(&session->lock);
     cprof_status status = callback ? ensure_worker(session) : CPROF_OK;
     if (status == CPROF_OK) session->on_stop = callback, session->on_stop_user = user;
@@ -148,6 +150,7 @@ cprof_status cprof_session_set_stop_callback(cprof_session *session, cprof_stop_
 }
 
 static cprof_status queue(cprof_session *session, cp_job wanted) {
+    CP_REQUIRE(session);
     cp_job *job = malloc(sizeof *job);
     pthread_mutex_lock(&session->lock);
     cprof_status status = job ? ensure_worker(session) : cp_out_of_memory();
@@ -185,6 +188,8 @@ cprof_status cprof_session_profile_async(cprof_session *session, cprof_profile_c
 
 cprof_status cprof_session_save_async(cprof_session *session, const char *path, uint64_t last_ns,
                                       cprof_done_callback *done, void *user) {
+    CP_REQUIRE(session);
+    CP_REQUIRE(path);
     CP_TRY(cp_export_check_suffix(path));
     cp_run *run = cp_session_hold_run(session);
     uint64_t end = run && run->controller.phase == CP_CONTROLLER_STOPPED ? run->controller.archive.end : cp_now();

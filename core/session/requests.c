@@ -122,7 +122,7 @@ static cprof_status gather(cprof_session *session, cp_ask ask, uint64_t from, cp
     cp_bytes unanswered = {0};
     ask.gathers = true;
     ask.unanswered = &unanswered;
-    cprof_status status = cp_run_ask(run, ask);
+    cprof_status status = run && run->controller.phase == CP_CONTROLLER_STOPPED ? CPROF_OK : cp_run_ask(run, ask);
     if (run && (status == CPROF_OK || status == CPROF_ERROR_STATE)) {
         cp_archive *archive = &run->controller.archive;
         pthread_mutex_lock(&run->controller.lock);
@@ -151,12 +151,14 @@ cprof_status cp_session_snapshot(cprof_session *session, uint64_t from, cprof_pr
 
 cprof_status cprof_session_profile(cprof_session *session, cprof_progress_callback *progress, void *user,
                                    cprof_profile **profile) {
+    CP_REQUIRE(profile);
     *profile = NULL;
     CP_TRY(cp_session_begin_call(session));
     return cp_session_snapshot(session, 0, progress, user, profile);
 }
 
 cprof_status cprof_session_read(cprof_session *session, cprof_read_callback *callback, void *user) {
+    CP_REQUIRE(callback);
     CP_TRY(cp_session_begin_call(session));
     cp_bytes file = {0}, records = {0};
     CP_TRY(gather(session, (cp_ask){CP_REQUEST_END_CHUNK}, 0, &file, &records));
@@ -174,6 +176,7 @@ cprof_status cprof_session_read(cprof_session *session, cprof_read_callback *cal
 }
 
 cprof_status cprof_session_next_chunk_update(cprof_session *session, uint32_t timeout_ms, cprof_chunk_update *update) {
+    CP_REQUIRE(update);
     CP_TRY(cp_session_begin_call(session));
     cp_run *run = cp_session_hold_run(session);
     *update = (cprof_chunk_update){.final = true};
@@ -195,6 +198,7 @@ cprof_status cprof_session_next_chunk_update(cprof_session *session, uint32_t ti
 }
 
 cprof_status cprof_session_destroy_chunks(cprof_session *session, uint64_t at_or_before) {
+    CP_REQUIRE(session);
     cp_run *run = cp_session_hold_run(session);
     if (!run) return CPROF_OK;
     pthread_mutex_lock(&run->controller.lock);

@@ -34,6 +34,7 @@ cprof_session *cprof_session_create(cprof_backend backend) {
 typedef cprof_status options_editor(cp_options *options, const void *input, size_t size);
 
 static cprof_status edit_options(cprof_session *session, options_editor *edit, const void *input, size_t size) {
+    CP_REQUIRE(session);
     pthread_mutex_lock(&session->lock);
     cp_options edited;
     memcpy(&edited, &session->options, sizeof edited);
@@ -64,6 +65,7 @@ cprof_status cprof_session_configure(cprof_session *session, const char *options
     return edit_options(session, from_text, options, 0);
 }
 cprof_status cprof_session_setup(cprof_session *session, const void *config, size_t size) {
+    if (size) CP_REQUIRE(config);
     return edit_options(session, from_config, config, size);
 }
 
@@ -221,6 +223,7 @@ cprof_status cprof_session_start(cprof_session *session) { return locked_start(s
 cprof_status cprof_session_ensure_started(cprof_session *session) { return locked_start(session, true); }
 
 cprof_state cprof_session_state(const cprof_session *session) {
+    if (!session) return CPROF_STOPPED;
     cp_run *run = cp_session_hold_run((cprof_session *)session);
     bool running = run && run->controller.phase == CP_CONTROLLER_RUNNING, paused = running && run->controller.paused;
     cp_run_release(run);

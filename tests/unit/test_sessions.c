@@ -135,6 +135,30 @@ TEST(options_are_all_or_nothing) {
     cprof_profile_destroy(profile);
 }
 
+TEST(null_arguments_are_refused) {
+    cprof_session *session = started("rate=0");
+    cprof_status statuses[] = {
+        cprof_session_start(NULL),
+        cprof_session_stop(NULL),
+        cprof_session_pause(NULL),
+        cprof_session_flush(NULL, 0),
+        cprof_session_configure(NULL, ""),
+        cprof_session_start_async(NULL, NULL, NULL),
+        cprof_session_destroy_chunks(NULL, 0),
+        cprof_session_set_stop_callback(NULL, NULL, NULL),
+        cprof_session_save_async(NULL, "a.cprof", 0, NULL, NULL),
+        cprof_session_setup(session, NULL, 1),
+        cprof_session_read(session, NULL, NULL),
+        cprof_session_profile(session, NULL, NULL, NULL),
+        cprof_session_next_chunk_update(session, 1, NULL),
+        cprof_thread_cpu_time_ns(0, NULL),
+    };
+    for (size_t i = 0; i < CP_COUNT(statuses); i++) assert_int_equal(statuses[i], CPROF_ERROR_ARGUMENT);
+    assert_int_equal(cprof_session_state(NULL), CPROF_STOPPED);
+    cprof_profile_destroy(finished(session));
+    assert_non_null(strstr(cprof_last_error(), "must not be NULL"));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_ring_counts_every_marker_that_it_loses),
@@ -144,6 +168,7 @@ int main(void) {
         cmocka_unit_test(a_thousand_cycles_leave_no_thread),
         cmocka_unit_test(a_callback_may_destroy_its_session_but_not_block),
         cmocka_unit_test(options_are_all_or_nothing),
+        cmocka_unit_test(null_arguments_are_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
