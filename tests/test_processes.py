@@ -284,16 +284,19 @@ def test_a_session_inside_cprof_run_shares_its_children(tmp_path):
 
 def test_64_busy_workers_stay_within_one_budget(tmp_path):
     body = """
-    def flood(end):
+    def flood(go):
+        go.wait()
+        end = time.time() + 3
         while time.time() < end:
             for _ in range(50): cprof.mark("flood", "x" * 1000)
             time.sleep(0.01)
     session = cprof.Session(buffer="64M").start()
-    end = time.time() + 4
-    workers = [multiprocessing.Process(target=flood, args=[end]) for _ in range(64)]
+    go = multiprocessing.Event()
+    workers = [multiprocessing.Process(target=flood, args=[go]) for _ in range(64)]
     for worker in workers: worker.start()
+    go.set()
     most = 0
-    while time.time() < end:
+    while any(worker.is_alive() for worker in workers):
         if update := session.next_chunk_update(0.1):
             most = max(most, update.released_bytes + update.unreleased_bytes)
     for worker in workers: worker.join()

@@ -137,7 +137,7 @@ static void clear_frames(cp_sampler *sampler) {
     for (size_t i = 0; i < sampler->threads.count; i++) {
         cp_thread *thread = sampler->threads.items[i];
         thread->waiting = false;
-        thread->run.time = thread->kernel.time = thread->wait.time = 0;
+        thread->run.time = thread->wait.time = thread->around_kernel.count = 0;
     }
 }
 

@@ -32,7 +32,7 @@ void cp_thread_begin_accounts(cp_sampler *sampler, cp_thread *thread, uint64_t t
     thread->ledger = (cp_ledger){.grain = sampler->grain, .cpu = cpu, .off = time - cpu, .queued = scheduling.queued};
     thread->heard_cpu = thread->wait_cpu = cpu;
     thread->waiting = false;
-    thread->run.time = thread->kernel.time = thread->wait.time = 0;
+    thread->run.time = thread->wait.time = thread->around_kernel.count = 0;
 }
 
 // A thread that only woke to wait again spent its time in the queue on the way out of a wait, so that time is the
@@ -97,13 +97,30 @@ static bool sight(cp_sampler *sampler, cp_thread *thread, cp_capture *capture, c
     return true;
 }
 
-// Kernel time that no tick came for goes to the thread's last place in the kernel, and never to its user code.
+// Keeps what all the stacks have in common that were seen while kernel time was set aside.
+static void narrow_kernel_stack(cp_thread *thread, bool afresh) {
+    cp_stack *common = &thread->around_kernel;
+    const cp_stack *seen = &thread->run.stack;
+    if (afresh) common->count = CP_RESERVE(common, seen->count + 1) ? seen->count : 0;
+    for (size_t i = 0; i < common->count; i++) {
+        if (afresh) common->items[i] = seen->items[i];
+        if (i == seen->count || common->items[i]->function != seen->items[i]->function) common->count = i;
+    }
+}
+
+// Kernel time that no tick came for was spent somewhere below those frames.
 static void bill_unclaimed(cp_sampler *sampler, cp_thread *thread, uint64_t time, uint64_t cpu) {
+    bool fresh = !thread->ledger.kernel;
     uint64_t unclaimed = cp_ledger_unclaimed(&thread->ledger, cpu, thread->period);
-    if (thread->kernel.time && time < thread->kernel.time + CP_SECOND)
-        emit(sampler, thread, time, (cp_share){unclaimed, unclaimed}, seen_at(&thread->kernel, CP_STATE_RUNNING));
-    else if (unclaimed)
-        cp_thread_bill_unsampled(sampler, thread, time, (cp_share){unclaimed, unclaimed});
+    if (!unclaimed) return;
+    cp_stack *common = &thread->around_kernel;
+    if (fresh && thread->run.time) narrow_kernel_stack(thread, true);
+    const cp_frame *kernel = cp_frames_invented(&sampler->frames, "[kernel]", true);
+    bool marked = kernel && CP_PUSH(common, kernel);
+    cp_sample sample = seen_at(&thread->run, CP_STATE_RUNNING);
+    sample.stack = common;
+    emit(sampler, thread, time, (cp_share){unclaimed, unclaimed}, sample);
+    common->count -= marked;
 }
 
 void cp_thread_take_capture(cp_sampler *sampler, cp_thread *thread, cp_queued *queued) {
@@ -117,11 +134,14 @@ void cp_thread_take_capture(cp_sampler *sampler, cp_thread *thread, cp_queued *q
     thread->heard_cpu = cpu;
     if (thread->waiting && cpu > thread->wait_cpu) end_wait(sampler, thread, time, cpu);
     if (!thread->waiting) explain_absence(sampler, thread, time, cpu);
+    uint64_t set_aside = thread->ledger.kernel;
     cp_share share = cp_ledger_running(&thread->ledger, queued->cause, cpu, thread->period);
-    cp_sighting *sighting = queued->cause == CP_CAUSE_KERNEL_TICK ? &thread->kernel : &thread->run;
-    if (thread->ledger.kernel > 8 * sampler->tick) bill_unclaimed(sampler, thread, time, cpu);
-    if (sight(sampler, thread, &queued->capture, sighting, time)) {
-        emit(sampler, thread, time, share, seen_at(sighting, CP_STATE_RUNNING));
+    bool missed = thread->ledger.kernel > set_aside;
+    if (missed && thread->run.time) narrow_kernel_stack(thread, !set_aside);
+    if (sight(sampler, thread, &queued->capture, &thread->run, time)) {
+        if (missed) narrow_kernel_stack(thread, false);
+        if (thread->ledger.kernel > 6 * sampler->tick) bill_unclaimed(sampler, thread, time, cpu);
+        emit(sampler, thread, time, share, seen_at(&thread->run, CP_STATE_RUNNING));
     } else {
         cp_ledger_carry(&thread->ledger, share);
         sampler->sink.dropped(sampler->sink.context, 1);
@@ -223,10 +243,9 @@ void cp_thread_settle(cp_sampler *sampler, cp_thread *thread, uint64_t time) {
     bill_unclaimed(sampler, thread, thread->look_time, thread->look_cpu);
     cp_share rest = cp_ledger_running(&thread->ledger, CP_CAUSE_TICK, thread->look_cpu, 0);
     thread->ledger.period_end = 0;
-    const cp_sighting *last = thread->run.time ? &thread->run : &thread->kernel;
-    cp_sample running = seen_at(last, CP_STATE_RUNNING);
+    cp_sample running = seen_at(&thread->run, CP_STATE_RUNNING);
     running.settles = true;
-    if (last->time && !thread->deaf)
+    if (thread->run.time && !thread->deaf)
         emit(sampler, thread, thread->look_time, rest, running);
     else
         cp_thread_bill_unsampled(sampler, thread, thread->look_time, rest);

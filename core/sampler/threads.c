@@ -92,7 +92,7 @@ void cp_thread_end(cp_sampler *sampler, cp_thread *thread) {
 static void free_thread(cp_sampler *sampler, cp_thread *thread) {
     if (find_thread(sampler, thread->info.tid) == thread) cp_map_remove(&sampler->by_tid, (uint64_t)thread->info.tid);
     free(thread->run.stack.items);
-    free(thread->kernel.stack.items);
+    free(thread->around_kernel.items);
     free(thread->wait.stack.items);
     free(thread);
 }

@@ -5,7 +5,7 @@
 #include "sampler/sampler.h"
 #include "sampler/tasks.h"
 
-// Where a thread was last seen running its own code, running in the kernel, or waiting.
+// Where a thread was last seen running, or waiting.
 typedef struct {
     cp_stack stack;
     cp_gil_state gil;
@@ -27,7 +27,8 @@ typedef struct {
     int failed_reads;             // of the present wait's stack
     uint64_t unseen;              // time off the CPU that no look has explained
     uint64_t wait_cpu;            // its CPU clock when it was last seen blocked
-    cp_sighting run, kernel, wait;
+    cp_sighting run, wait;
+    cp_stack around_kernel;
     cp_ledger ledger;
     uint64_t sample_time;
     uintptr_t notes[CP_MAX_LANGUAGES][CP_WALK_NOTES];

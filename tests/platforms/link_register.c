@@ -1,4 +1,5 @@
-// Stacks whose return addresses are in the link register, far from the frame's start, or found through the frame pointer.
+// Stacks whose return addresses are in the link register, far from the frame's start, or found through the frame
+// pointer.
 #include "../programs/native/common.h"
 
 #include <alloca.h>

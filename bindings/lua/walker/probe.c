@@ -135,9 +135,9 @@ static void inspect_table(uintptr_t address) {
 // Called from `known`, with a Lua function and a table.
 static int inspect(lua_State *L) {
     cp_memory *memory = &probe.memory;
-    vm_call call, caller;
+    vm_call call = {0}, caller = {0};
     vm_value function, argument, captured;
-    vm_proto proto;
+    vm_proto proto = {0};
     lua_Debug known;
     lua_getstack(L, 1, &known);
     lua_getinfo(L, "Slf", &known);
@@ -176,7 +176,7 @@ static void hook(lua_State *L, __attribute__((unused)) lua_Debug *event) {
 static void probe_state(lua_State *L) {
     const vm_thread *thread = (const vm_thread *)L;
     vm_global global;
-    vm_call base;
+    vm_call base = {0};
     lua_newtable(L);
     if (!expect((thread->type | VM_COLLECTABLE) == VM_THREAD && VM_READ(&probe.memory, thread->global, &global) &&
                     global.registry.bits == (uintptr_t)lua_topointer(L, LUA_REGISTRYINDEX) &&
