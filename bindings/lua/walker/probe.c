@@ -136,7 +136,7 @@ static void inspect_table(uintptr_t address) {
 static int inspect(lua_State *L) {
     cp_memory *memory = &probe.memory;
     vm_call call = {0}, caller = {0};
-    vm_value function, argument, captured;
+    vm_value function = {0}, argument = {0}, captured = {0};
     vm_proto proto = {0};
     lua_Debug known;
     lua_getstack(L, 1, &known);
