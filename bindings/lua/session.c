@@ -18,6 +18,21 @@ static cp_lua_session *check_blocking(lua_State *L) {
     return check_session(L);
 }
 
+// Puts the value in place of an argument that was given as { name = value }.
+static void take_keyword(lua_State *L, int index, const char *name) {
+    if (!lua_istable(L, index)) return;
+    for (lua_pushnil(L); lua_next(L, index); lua_pop(L, 1))
+        if (lua_type(L, -2) != LUA_TSTRING || strcmp(lua_tostring(L, -2), name) != 0)
+            luaL_error(L, "cprof: the only option here is '%s', not '%s'", name, luaL_tolstring(L, -2, NULL));
+    lua_getfield(L, index, name);
+    lua_replace(L, index);
+}
+
+static uint32_t timeout_ms(lua_State *L) {
+    take_keyword(L, 2, "timeout");
+    return cp_lua_timeout_ms(L, 2, 0);
+}
+
 // On failure nothing changes.
 static void set_options(lua_State *L, cp_lua_session *session, int object, int options) {
     if (lua_isnoneornil(L, options)) return;
@@ -127,11 +142,11 @@ static int push_success(lua_State *L, cprof_status status) {
 }
 
 static int session_wait_for_sample(lua_State *L) {
-    return push_success(L, cprof_session_wait_for_sample(check_blocking(L)->core, cp_lua_timeout_ms(L, 2, 0)));
+    return push_success(L, cprof_session_wait_for_sample(check_blocking(L)->core, timeout_ms(L)));
 }
 
 static int session_flush(lua_State *L) {
-    return push_success(L, cprof_session_flush(check_blocking(L)->core, cp_lua_timeout_ms(L, 2, 0)));
+    return push_success(L, cprof_session_flush(check_blocking(L)->core, timeout_ms(L)));
 }
 
 typedef struct {
@@ -152,6 +167,7 @@ static void report_progress(double fraction, const char *step, void *user) {
 static int session_profile(lua_State *L) {
     cp_lua_session *session = check_blocking(L);
     lua_settop(L, 2);
+    take_keyword(L, 2, "progress");
     if (!lua_isnil(L, 2)) luaL_checktype(L, 2, LUA_TFUNCTION);
     progress_target target = {L};
     cprof_profile **profile = cp_lua_new_profile(L);
@@ -201,7 +217,7 @@ static void set_count(lua_State *L, const char *key, uint64_t value) {
 
 static int session_next_chunk_update(lua_State *L) {
     cprof_chunk_update update;
-    cprof_status status = cprof_session_next_chunk_update(check_blocking(L)->core, cp_lua_timeout_ms(L, 2, 0), &update);
+    cprof_status status = cprof_session_next_chunk_update(check_blocking(L)->core, timeout_ms(L), &update);
     if (status == CPROF_ERROR_TIMEOUT) {
         lua_pushnil(L);
         return 1;
@@ -220,6 +236,7 @@ static int session_next_chunk_update(lua_State *L) {
 
 static int session_destroy_chunks(lua_State *L) {
     cp_lua_session *session = check_blocking(L);
+    take_keyword(L, 2, "at_or_before");
     lua_Integer time = luaL_checkinteger(L, 2);
     luaL_argcheck(L, time >= 0, 2, "the time cannot be negative");
     return return_session(L, cprof_session_destroy_chunks(session->core, (uint64_t)time));
@@ -243,7 +260,7 @@ static int session_stop_async(lua_State *L) {
 static int session_flush_async(lua_State *L) {
     cprof_session *core = check_session(L)->core;
     bool has_timeout = !lua_isfunction(L, 2);
-    uint32_t timeout = has_timeout ? cp_lua_timeout_ms(L, 2, 0) : 0;
+    uint32_t timeout = has_timeout ? timeout_ms(L) : 0;
     cp_lua_future *future = cp_lua_new_future(L, 2 + has_timeout, false);
     return cp_lua_future_submitted(L, future, cprof_session_flush_async(core, timeout, cp_lua_note_flushed, future));
 }
@@ -259,10 +276,7 @@ static int session_save_async(lua_State *L) {
     const char *path = cp_lua_check_path(L, 2);
     int callback = lua_isfunction(L, 3) ? 3 : 4;
     uint64_t last = 0;
-    if (lua_istable(L, 3)) {
-        lua_getfield(L, 3, "last");
-        lua_replace(L, 3);
-    }
+    take_keyword(L, 3, "last");
     if (callback == 4 && !lua_isnoneornil(L, 3)) cp_lua_check(L, cp_parse_time("last", luaL_checkstring(L, 3), &last));
     cp_lua_future *future = cp_lua_new_future(L, callback, false);
     return cp_lua_future_submitted(L, future, cprof_session_save_async(core, path, last, cp_lua_note_done, future));

@@ -5,6 +5,8 @@
 ---@alias cprof.Time number|string seconds, or a text such as "20ms"
 ---@alias cprof.Field integer|number|boolean|string
 ---@alias cprof.Callback fun(result: any, error: string?)
+---@alias cprof.Progress fun(fraction: number, step: string)
+---@alias cprof.Last cprof.Time|{last: cprof.Time}
 
 ---@class cprof.SessionOptions
 ---@field rate? number samples a second, 1000 by default; 0 records markers only
@@ -162,17 +164,17 @@
 ---@field resume fun(self: cprof.Session): cprof.Session
 ---@field pause_sampling fun(self: cprof.Session): cprof.Session
 ---@field resume_sampling fun(self: cprof.Session): cprof.Session
----@field wait_for_sample fun(self: cprof.Session, timeout?: number): boolean
----@field flush fun(self: cprof.Session, timeout?: number): boolean
----@field profile fun(self: cprof.Session, progress?: fun(fraction: number, step: string)): cprof.Profile
+---@field wait_for_sample fun(self: cprof.Session, timeout?: number|{timeout: number}): boolean
+---@field flush fun(self: cprof.Session, timeout?: number|{timeout: number}): boolean
+---@field profile fun(self: cprof.Session, progress?: cprof.Progress|{progress: cprof.Progress}): cprof.Profile
 ---@field read fun(self: cprof.Session): (fun(): string?)
----@field next_chunk_update fun(self: cprof.Session, timeout?: number): cprof.ChunkUpdate?
----@field destroy_chunks fun(self: cprof.Session, at_or_before: integer): cprof.Session
+---@field next_chunk_update fun(self: cprof.Session, timeout?: number|{timeout: number}): cprof.ChunkUpdate?
+---@field destroy_chunks fun(self: cprof.Session, at_or_before: integer|{at_or_before: integer}): cprof.Session
 ---@field start_async fun(self: cprof.Session, options?: cprof.SessionOptions, done?: cprof.Callback): cprof.Future
 ---@field stop_async fun(self: cprof.Session, done?: cprof.Callback): cprof.Future
----@field flush_async fun(self: cprof.Session, timeout?: number, done?: cprof.Callback): cprof.Future
+---@field flush_async fun(self: cprof.Session, timeout?: number|{timeout: number}, done?: cprof.Callback): cprof.Future
 ---@field profile_async fun(self: cprof.Session, done?: cprof.Callback): cprof.Future
----@field save_async fun(self: cprof.Session, path: string, last?: cprof.Time, done?: cprof.Callback): cprof.Future
+---@field save_async fun(self: cprof.Session, path: string, last?: cprof.Last, done?: cprof.Callback): cprof.Future
 
 ---Keep it in a `<close>` variable, and do not use it after that variable's scope; or else call `finish`.
 ---@class cprof.Span

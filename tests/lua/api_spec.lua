@@ -85,6 +85,17 @@ describe("a session", function()
     raises("progress", session.profile, session, function() session:close() end)
   end)
 
+  it("takes an argument by its name, in a table", function()
+    local session <close> = cprof.session():start()
+    local last
+    assert.is_true(session:flush { timeout = 30 } and session:wait_for_sample { timeout = 30 })
+    session:profile { progress = function(fraction) last = fraction end }
+    assert.equal(1, last)
+    session:destroy_chunks { at_or_before = 0 }
+    raises("timout", session.flush, session, { timout = 1 })
+    raises("lats", session.save_async, session, "unused.cprof", { lats = 1 })
+  end)
+
   it("has a default", function()
     cprof.start { rate = 0 }
     cprof.mark("one")
