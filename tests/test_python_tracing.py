@@ -116,7 +116,7 @@ def test_sessions_count_only_their_own_windows_and_the_hooks_go(tmp_path, versio
             print(json.dumps([[counts(s.profile()).get("leaf") for s in (outer, inner, sampling)], tools()]))
         def tools(): return [sys.monitoring.get_tool(i) for i in range(6)] if hasattr(sys, "monitoring") else []
         go, done = threading.Event(), threading.Event()
-        threading.Thread(target=lambda: (go.wait(), work(3), cprof.mark("not parked"), done.set())).start()
+        threading.Thread(target=lambda: (go.wait(), work(3), done.set())).start()
         thread = threading.Thread(target=scenario)
         thread.start()
         thread.join()
