@@ -9,6 +9,8 @@ enum { CLI_FAILURE = 1, CLI_USAGE = 2, CLI_MAX_SETTINGS = 64 };
 
 // Prints cprof_last_error() as one line and returns the exit status for `status`.
 int cli_fail(cprof_status status);
+// Writes `text` to standard output if `status` is CPROF_OK, frees it, and returns the exit status.
+int cli_print(cprof_status status, cp_bytes *text);
 
 typedef struct {
     const char *name;  // --hide-native is "hide-native", and gives the setting "hide_native"

@@ -1,10 +1,5 @@
 #include "filters.h"
 
-#include "base/error.h"
-
-#include <errno.h>
-#include <stdio.h>
-
 const cli_option cli_filter_options[] = {
     {"weight", 'w', "W", "count wall, cpu, gil (holding it) or wait time"},
     {"thread", 0, "PATTERN", "only threads with this in their name, or this id; a,b for several"},
@@ -23,11 +18,3 @@ const cli_option cli_filter_options[] = {
     {"idle", 0, NULL, "also show threads that stayed parked"},
     {0},
 };
-
-int cli_print(cprof_status status, cp_bytes *text) {
-    if (status == CPROF_OK && text->failed) status = cp_out_of_memory();
-    if (status == CPROF_OK && (fwrite(text->data, 1, text->size, stdout) != text->size || fflush(stdout) != 0))
-        status = cp_fail(CPROF_ERROR_IO, "cannot write the report: %s", strerror(errno));
-    cp_bytes_free(text);
-    return status == CPROF_OK ? 0 : cli_fail(status);
-}

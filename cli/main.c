@@ -4,6 +4,7 @@
 #include "base/error.h"
 
 #include <ctype.h>
+#include <errno.h>
 #include <stdio.h>
 
 const bool cp_is_the_command = true;
@@ -35,6 +36,14 @@ int cli_fail(cprof_status status) {
         if (iscntrl((unsigned char)*at)) *at = '?';
     fprintf(stderr, "cprof: %s\n", line);
     return status == CPROF_ERROR_ARGUMENT ? CLI_USAGE : CLI_FAILURE;
+}
+
+int cli_print(cprof_status status, cp_bytes *text) {
+    if (status == CPROF_OK && text->failed) status = cp_out_of_memory();
+    if (status == CPROF_OK && (fwrite(text->data, 1, text->size, stdout) != text->size || fflush(stdout) != 0))
+        status = cp_fail(CPROF_ERROR_IO, "cannot write the report: %s", strerror(errno));
+    cp_bytes_free(text);
+    return status == CPROF_OK ? 0 : cli_fail(status);
 }
 
 static void print_help(FILE *to) {

@@ -99,11 +99,12 @@ static void recycle(size_t slot) {
     chunk->written = 0;
     chunk->sealed = false;
     chunk->read = 0;
+    chunk->read_before = 0;
     if (slot >= KEPT_RESIDENT) cp_discard_memory(chunk, sizeof *chunk);
     cp_pool_release(&memory->pool, slot);
 }
 
-bool cp_writers_drain(size_t limit, cp_entries_found *found, void *context) {
+bool cp_writers_drain(uint64_t time, size_t limit, cp_entries_found *found, void *context) {
     static size_t resume_at; // so that the last chunks get their turn when the limit is reached again and again
     claimed_since_drain = 0;
     size_t drained = 0, slot = limit == SIZE_MAX ? 0 : resume_at;
@@ -112,6 +113,8 @@ bool cp_writers_drain(size_t limit, cp_entries_found *found, void *context) {
         cp_writer_chunk *chunk = &memory->chunks[slot];
         bool sealed = chunk->sealed;
         uint32_t written = chunk->written, read = chunk->read;
+        chunk->read_before = read;
+        chunk->read_time = time;
         chunk->read = written;
         if (written > read) found(context, chunk, (cp_text){(const char *)chunk->entries + read, written - read});
         drained += written - read;
@@ -128,10 +131,10 @@ uint64_t cp_writers_take_dropped(void) {
     return atomic_exchange(&dropped_without_memory, 0) + (memory ? atomic_exchange(&memory->dropped, 0) : 0);
 }
 
-void cp_writers_salvage(const cp_writer_memory *left, cp_entries_found *found, void *context) {
+void cp_writers_salvage(const cp_writer_memory *left, uint64_t received, cp_entries_found *found, void *context) {
     for (size_t slot = 0; (slot = cp_pool_next_taken(&left->pool, CP_WRITER_CHUNKS, slot)) < CP_WRITER_CHUNKS; slot++) {
         const cp_writer_chunk *chunk = &left->chunks[slot];
-        uint32_t written = chunk->written, read = chunk->read;
+        uint32_t written = chunk->written, read = chunk->read_time > received ? chunk->read_before : chunk->read;
         if (read < written && written <= sizeof chunk->entries)
             found(context, chunk, (cp_text){(const char *)chunk->entries + read, written - read});
     }

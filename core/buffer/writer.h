@@ -11,7 +11,9 @@ enum { CP_WRITER_CHUNKS = 4096, CP_WRITER_CHUNK_SIZE = 16 << 10, CP_WRITER_HEADE
 typedef struct {
     _Atomic uint32_t written; // by its thread
     _Atomic uint32_t sealed;  // its thread has moved on
-    uint32_t read;            // by the recorder
+    // By the recorder. What it read last, from `read_before`, is lost if the process dies before sending it.
+    _Atomic uint32_t read, read_before;
+    _Atomic uint64_t read_time;
     int64_t tid;
     char thread_name[CP_OS_NAME_SIZE]; // for a thread that ends before the recorder sees it
     _Alignas(CP_WRITER_HEADER_SIZE) uint8_t entries[CP_WRITER_CHUNK_SIZE - CP_WRITER_HEADER_SIZE];
@@ -69,12 +71,13 @@ extern void (*_Atomic cp_thread_writer_ending)(cp_thread_writer *writer);
 int64_t cp_writers_open(void);
 typedef void cp_entries_found(void *context, const cp_writer_chunk *chunk, cp_text entries);
 // Hands on what was written since the last call, stopping after about `limit` bytes. True if it got through all.
-bool cp_writers_drain(size_t limit, cp_entries_found *found, void *context);
+bool cp_writers_drain(uint64_t time, size_t limit, cp_entries_found *found, void *context);
 // Whether threads have filled enough chunks since the last drain for the next one to be due.
 bool cp_writers_filling(void);
 uint64_t cp_writers_take_dropped(void);
-// What a dead process left unread. Its memory is not trusted, and neither should the entries be.
-void cp_writers_salvage(const cp_writer_memory *memory, cp_entries_found *found, void *context);
+// What a dead process left unread, or drained after `received`. Its memory is not trusted, and neither should the
+// entries be.
+void cp_writers_salvage(const cp_writer_memory *memory, uint64_t received, cp_entries_found *found, void *context);
 
 uint64_t cp_thread_page(int64_t tid);
 bool cp_thread_registered_name(int64_t tid, char name[CPROF_MAX_NAME]);

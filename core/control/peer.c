@@ -78,6 +78,8 @@ static void follow_record(cp_peer *peer, const cp_record *record) {
         else
             cp_map_put(&peer->threads, record->thread.tid, record->thread.id);
     }
+    if (record->type == CP_RECORD_MARKERS) peer->markers_received = UINT64_MAX;
+    if (record->type == CP_RECORD_PROGRESS) peer->markers_received = record->progress.time;
     if (record->type == CP_RECORD_SWITCH && record->switched.what <= CP_SWITCH_RESUME) {
         peer->takes_markers = record->switched.what == CP_SWITCH_RESUME;
         peer->selection.since = record->switched.time;

@@ -86,7 +86,7 @@ static void pump(cp_recording *recording, bool fence) {
         cp_open_spans_visit(cp_sampler_memory(recording->sampler),
                             &(cp_open_span_visitor){open_span_is_new, on_open_span, recording});
     if (fence || any_controller_keeps_up(recording))
-        recording->behind = !cp_writers_drain(fence ? SIZE_MAX : 512 << 10, on_entries, recording);
+        recording->behind = !cp_writers_drain(now, fence ? SIZE_MAX : 512 << 10, on_entries, recording);
     cp_trace_collect(&recording->tracing, recording->sampler, fence, on_calls, recording);
     uint64_t dropped = cp_writers_take_dropped();
     bool new_chunk = false;

@@ -25,7 +25,7 @@ void cp_thread_disarm(cp_thread *thread) {
 static uint64_t fine_period(cp_sampler *sampler) {
     sampler->random = cp_mix(sampler->random, 1);
     uint64_t period = sampler->interval * sampler->tick / (sampler->tick - sampler->interval);
-    return CP_MIN(period, sampler->tick) * (970 + sampler->random % 40) / 1000;
+    return CP_MIN(period, sampler->tick) * (965 + sampler->random % 40) / 1000;
 }
 
 // A fine trigger costs a thread some microseconds at each context switch, so one that switches all the time has none.

@@ -104,8 +104,9 @@ static void bill_short_lived(cp_sampler *sampler, uint64_t least) {
 static void look_at_threads(cp_sampler *sampler, bool at_all) {
     enum { NOISE = 1000 };
     if (cp_thread_list_count(sampler->list) != sampler->listed_count) {
+        uint64_t seen = sampler->threads_seen;
         cp_threads_discover(sampler, false);
-        cp_sampler_stir(sampler);
+        if (sampler->threads_seen != seen) cp_sampler_stir(sampler);
         at_all = true;
     }
     size_t active = look_at_active(sampler), next = active;
@@ -114,12 +115,15 @@ static void look_at_threads(cp_sampler *sampler, bool at_all) {
     if (self) cp_thread_look(sampler, self);
     // The process's clock lags for a thread on a CPU, so `unknown_cpu` may have been set too high.
     sampler->unknown_cpu += CP_MIN(unexplained_cpu(sampler, process_cpu), 0);
+    sampler->unknown_when_listed = CP_MIN(sampler->unknown_when_listed, sampler->unknown_cpu);
+    // If it stays higher, one thread may have begun as another ended.
+    if (sampler->unknown_cpu > sampler->unknown_when_listed + 20 * NOISE) {
+        sampler->unknown_when_listed = sampler->unknown_cpu;
+        sampler->listed_count = 0;
+    }
     for (; next < sampler->threads.count && (at_all || unexplained_cpu(sampler, process_cpu) > NOISE); next++)
         if (cp_thread_look(sampler, sampler->threads.items[next])) bring_forward(sampler, next, active);
-    if (unexplained_cpu(sampler, process_cpu) <= NOISE) return;
-    // One thread may have begun as another ended.
-    if (unexplained_cpu(sampler, process_cpu) > 20 * NOISE) sampler->listed_count = 0;
-    sampler->unknown_cpu += unexplained_cpu(sampler, process_cpu);
+    if (unexplained_cpu(sampler, process_cpu) > NOISE) sampler->unknown_cpu += unexplained_cpu(sampler, process_cpu);
 }
 
 static void settle_threads(cp_sampler *sampler) {
@@ -163,7 +167,10 @@ static void pass(cp_sampler *sampler, bool thorough) {
         for (size_t i = 0; i < sampler->threads.count; i++) cp_thread_check_name(sampler, sampler->threads.items[i]);
     }
     if (sampler->interval) {
-        look_at_threads(sampler, thorough);
+        // Now and then at all of them, in case a very brief waking was taken for noise.
+        bool due = sampler->last_pass >= sampler->next_full_look;
+        if (due) sampler->next_full_look = sampler->last_pass + CP_SECOND;
+        look_at_threads(sampler, thorough || due);
         cp_loops_pass(sampler);
         cp_resident_note(sampler, thorough);
     }
@@ -173,7 +180,7 @@ static void pass(cp_sampler *sampler, bool thorough) {
 uint64_t cp_sampler_pass(cp_sampler *sampler) {
     pass(sampler, false);
     // While no thread starts or stops waiting, running threads sample themselves and passes have little to find.
-    uint64_t gap = sampler->interval * (sampler->last_pass < sampler->restless_until ? 1 : 4);
+    uint64_t gap = sampler->interval * (sampler->last_pass < sampler->restless_until ? 1 : 5);
     gap = CP_MIN(gap ? gap : UINT64_MAX, LONGEST_PASS_GAP);
     sampler->random = cp_mix(sampler->random, 1);
     uint64_t now = cp_now();
@@ -209,7 +216,8 @@ static void begin_sampling(cp_sampler *sampler) {
         thread->look_time = cp_now();
         if (!thread->own) cp_thread_begin_accounts(sampler, thread, thread->look_time, cpu);
     }
-    sampler->unknown_cpu = sampler->unknown_given = (int64_t)(cp_process_cpu_time() - sampler->known_cpu);
+    sampler->unknown_cpu = sampler->unknown_given = sampler->unknown_when_listed =
+        (int64_t)(cp_process_cpu_time() - sampler->known_cpu);
 }
 
 void cp_sampler_configure(cp_sampler *sampler, uint64_t interval, bool native) {

@@ -76,7 +76,11 @@ static void explain_absence(cp_sampler *sampler, cp_thread *thread, uint64_t tim
     uint64_t noticeable = thread->unseen + sampler->interval / 4, too_much = 6 * sampler->interval;
     if (cp_ledger_off_owed(&thread->ledger, time, cpu) > CP_MIN(noticeable, too_much))
         note_queued(sampler, thread, time, cpu);
-    if (cp_ledger_off_owed(&thread->ledger, time, cpu) > noticeable) cp_sampler_stir(sampler);
+    // Seldom, for on a virtual machine most such absences are the hypervisor's. A wait that is found keeps them quick.
+    if (cp_ledger_off_owed(&thread->ledger, time, cpu) > noticeable && time >= sampler->next_suspicion) {
+        cp_sampler_stir(sampler);
+        sampler->next_suspicion = time + 2000 * sampler->interval;
+    }
     if (cp_ledger_off_owed(&thread->ledger, time, cpu) > too_much) give_away_unseen(sampler, thread, time, cpu);
     thread->unseen = cp_ledger_off_owed(&thread->ledger, time, cpu);
 }

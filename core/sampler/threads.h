@@ -69,10 +69,12 @@ struct cp_sampler {
     uint64_t known_cpu;    // the sum of every thread's look_cpu, ended ones too
     int64_t unknown_cpu;   // how far the process's clock was ahead of that when all threads were last looked at
     int64_t unknown_given; // how much of that is in samples, or from before the start
+    int64_t unknown_when_listed;
     cp_thread short_lived;
     uint64_t own_cpu;
     int64_t own_tid;
-    uint64_t last_pass, restless_until, next_tidying;
+    uint64_t last_pass, restless_until, next_tidying, next_full_look;
+    uint64_t next_suspicion; // when an unexplained absence may next make passes quicker
 };
 
 // threads.c: who is there, and what they are called.

@@ -286,7 +286,7 @@ class Pages(unittest.TestCase):
             for frame in sample.stack
             if frame.name.endswith(("work_a", "work_b"))
         }
-        assert sampled == {("a", "a"), ("b", "b")}
+        assert sampled == {("a", "a"), ("b", "b")}, sampled
 
     def test_a_generator_keeps_its_page_to_itself(self):
         @cprof.page("inner")

@@ -34,8 +34,8 @@ TEST(full_writers_count_what_they_drop_and_recover) {
         for (int i = 0; i < TRIES; i++)
             if (cp_thread_writer_reserve(writer, SIZE)) cp_thread_writer_commit(writer, SIZE);
         size_t drained = 0;
-        assert_false(cp_writers_drain(1 << 20, count_bytes, &drained));
-        assert_true(cp_writers_drain(SIZE_MAX, count_bytes, &drained));
+        assert_false(cp_writers_drain(1, 1 << 20, count_bytes, &drained));
+        assert_true(cp_writers_drain(1, SIZE_MAX, count_bytes, &drained));
         assert_int_equal(cp_writers_take_dropped(), 10);
         assert_int_equal(drained, (size_t)(TRIES - 10) * SIZE);
     }
