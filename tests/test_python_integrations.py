@@ -101,7 +101,7 @@ def test_wsgi(tmp_path):
     profile = session.profile()
     names = ["GET /quick/é", "GET /slow", "GET /stream", "GET /absent"]
     assert [page.name for page in profile.pages] == [m.name for m in profile.markers if m.end] == names
-    assert not any(page.parent or page.cut for page in profile.pages), [dict(page) for page in profile.pages]
+    assert not any(page.parent or page.cut for page in profile.pages)
     assert [m.fields["status"] for m in profile.markers if m.name == "response"] == [200, 200, 200, 404]
     assert [m.page.name for m in profile.markers if m.name == "streaming"] == ["GET /stream"]
     assert "GET /slow" in str(profile).split("Slowest")[1].splitlines()[0], str(profile)

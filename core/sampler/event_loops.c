@@ -7,7 +7,7 @@
 #include <stdlib.h>
 
 #define BLOCKED_AFTER (50 * CP_MILLISECOND)
-#define MOST_CREDIT (100 * (int64_t)CP_MILLISECOND)
+#define MOST_CREDIT (200 * (int64_t)CP_MILLISECOND)
 enum { MANY_TASKS = 1000 };
 enum { INTERVALS_PER_SCAN = 5, SHARE_OF_TIME = 80 }; // scans take no more than one part in this many
 

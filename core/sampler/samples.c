@@ -106,6 +106,7 @@ static void narrow_kernel_stack(cp_thread *thread, bool afresh) {
     cp_stack *common = &thread->around_kernel;
     const cp_stack *seen = &thread->run.stack;
     if (afresh) common->count = CP_RESERVE(common, seen->count + 1) ? seen->count : 0;
+    thread->kernel_page = afresh || thread->kernel_page == thread->run.page ? thread->run.page : 0;
     for (size_t i = 0; i < common->count; i++) {
         if (afresh) common->items[i] = seen->items[i];
         if (i == seen->count || common->items[i]->function != seen->items[i]->function) common->count = i;
@@ -123,6 +124,7 @@ static void bill_unclaimed(cp_sampler *sampler, cp_thread *thread, uint64_t time
     bool marked = kernel && CP_PUSH(common, kernel);
     cp_sample sample = seen_at(&thread->run, CP_STATE_RUNNING);
     sample.stack = common;
+    sample.page = thread->kernel_page;
     emit(sampler, thread, time, (cp_share){unclaimed, unclaimed}, sample);
     common->count -= marked;
 }

@@ -23,10 +23,11 @@ typedef struct {
 
 typedef struct {
     uintptr_t id;
-    group *group;    // NULL while it is not waiting
-    uint64_t since;  // the scan before the one that first listed it, and then when it last changed
-    uint64_t listed; // the last scan to list it
-    uint64_t key;    // what it read as the first time, in this scan
+    group *group;       // NULL while it is not waiting
+    uint64_t since;     // the scan before the one that first listed it, and then when it last changed
+    uint64_t idle_from; // if it was restless when last read, the time of that reading
+    uint64_t listed;    // the last scan to list it
+    uint64_t key;       // what it read as the first time, in this scan
     bool read;
     bool restless; // it was running, or about to
 } task;
@@ -117,8 +118,10 @@ static void read_batch(cp_sampler *sampler, const cp_event_loop *loop, task **ta
     cp_memory_begin_pass(&sampler->memory);
     for (size_t i = 0; i < count; i++) {
         task *one = tasks[i];
+        uint64_t ran = one->idle_from;
+        one->idle_from = one->restless ? sampler->last_pass : 0;
         if (one->read && one->key == (one->group ? one->group->key : 0)) continue;
-        uint64_t time = one->read ? loop->last_scan : one->since;
+        uint64_t time = !one->read ? one->since : ran && !one->group ? ran : loop->last_scan;
         bool steady = one->key && read_task(sampler, loop, one) == one->key;
         move(sampler, one, steady ? group_of_capture(sampler, one->key, time) : NULL, time);
         one->restless |= one->key && !steady;

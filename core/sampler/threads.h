@@ -28,7 +28,8 @@ typedef struct {
     uint64_t unseen;              // time off the CPU that no look has explained
     uint64_t wait_cpu;            // its CPU clock when it was last seen blocked
     cp_sighting run, wait;
-    cp_stack around_kernel;
+    cp_stack around_kernel; // what was common to the places where it missed periods
+    uint64_t kernel_page;
     cp_ledger ledger;
     uint64_t sample_time;
     uintptr_t notes[CP_MAX_LANGUAGES][CP_WALK_NOTES];

@@ -61,7 +61,7 @@ class Middleware:
 
 
 class _Body:
-    """A streamed response. Its request lasts until the server closes it."""
+    """A streamed response. Its request lasts until its last piece, or until the server closes it."""
 
     def __init__(self, body: "Iterable[bytes]", request: "Request") -> None:
         self._body = body
@@ -78,6 +78,7 @@ class _Body:
                 self._pieces = iter(self._body)
             return next(self._pieces)
         except StopIteration:
+            self._request.end()  # a server whose client has gone may never call close
             raise
         except BaseException as error:
             self._request.end(error)
