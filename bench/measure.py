@@ -45,7 +45,7 @@ class Ratio:
 def in_blocks(work: Callable[[], object], switch: Callable[[bool], object], seconds: float) -> tuple[Ratio, Ratio]:
     """The slowdown and the process's extra CPU, from blocks of `work` with something switched on and off in turn."""
     start, repeats = time.perf_counter(), 0
-    while time.perf_counter() < start + 0.06:
+    while time.perf_counter() < start + 0.08:
         work()
         repeats += 1
     wall: dict[bool, list[float]] = {False: [], True: []}
@@ -53,7 +53,10 @@ def in_blocks(work: Callable[[], object], switch: Callable[[bool], object], seco
     while time.perf_counter() < start + seconds or len(wall[True]) < 10:
         for on in random.sample([False, True], 2):
             switch(on)
-            work()  # so that switching is over before the clocks start
+            settled = time.perf_counter() + (0.15 if on else 0)  # a recording starts with quicker passes
+            work()
+            while time.perf_counter() < settled:
+                work()
             began, cpu_before = time.perf_counter(), time.process_time()
             for _ in range(repeats):
                 work()

@@ -11,7 +11,7 @@ from typing import Any
 import cprof
 from measure import BUILD, WORKLOADS, in_blocks, print_table
 
-SECONDS = 12
+SECONDS = 15
 Work = Callable[[], object]
 
 
@@ -64,6 +64,7 @@ def main() -> None:
         recording("mixed.py", loop_body("mixed.py")[0]),
         recording("torn.py", loop_body("torn.py")[0]),
         recording("calls.py at 100 Hz", calls, 100),
+        floor("floor at 10 kHz", calls, 100_000, 0),
         recording("calls.py at 10 kHz", calls, 10_000),
     ]
     sys.setrecursionlimit(2000)

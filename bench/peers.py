@@ -8,7 +8,7 @@ from pathlib import Path
 import cprof
 from measure import BUILD, CPROF, PYTHON, TOOLS, WORKLOADS, Command, Ratio, Run, interleaved, print_table, run_once
 
-ROUNDS = 7
+ROUNDS = 5
 BIN = TOOLS / "venv/bin"
 PYTHON_315 = BUILD / "venvs/3.15/bin/python"
 PY_SPY = [BIN / "py-spy", "record", "-r", 1000, "--idle", "-f", "raw", "-o", "{}.txt"]
@@ -97,7 +97,7 @@ def compare(workload: str, folder: Path) -> None:
             for profiler, start in group.items()
         }
         run_once(commands[next(iter(group))], folder)  # warms the caches
-        runs = interleaved(commands, folder, ROUNDS, budget=8)
+        runs = interleaved(commands, folder, ROUNDS, budget=4)
         bare = runs[next(iter(group))]
         rows += [describe(profiler, workload, runs[profiler], bare, folder) for profiler in group]
     print_table(rows)

@@ -12,7 +12,7 @@ import cprof
 import pyperformance
 from measure import BUILD, CPROF, PYTHON, Command, Ratio, interleaved, print_table
 
-ROUNDS = 9
+ROUNDS = 7
 SUITE = Path(pyperformance.__file__).parent / "data-files/benchmarks"
 # With loop counts that take about a second.
 PYPERFORMANCE = {"richards": 30, "go": 10, "raytrace": 4, "json_dumps": 100, "regex_compile": 8, "generators": 20}

@@ -102,7 +102,7 @@ static void bill_short_lived(cp_sampler *sampler, uint64_t least) {
 
 // Looks at waiting threads, those that ran lately first, only until the process's CPU time is accounted for.
 static void look_at_threads(cp_sampler *sampler, bool at_all) {
-    enum { NOISE = 1000 };
+    enum { NOISE = 2000 };
     if (cp_thread_list_count(sampler->list) != sampler->listed_count) {
         uint64_t seen = sampler->threads_seen;
         cp_threads_discover(sampler, false);
@@ -110,14 +110,14 @@ static void look_at_threads(cp_sampler *sampler, bool at_all) {
         at_all = true;
     }
     size_t active = look_at_active(sampler), next = active;
-    uint64_t process_cpu = cp_process_cpu_time();
     cp_thread *self = cp_map_pointer(&sampler->by_tid, (uint64_t)sampler->own_tid);
-    if (self) cp_thread_look(sampler, self);
+    if (self) cp_thread_look(sampler, self); // first, for reading the process's clock takes a varying time
+    uint64_t process_cpu = cp_process_cpu_time();
     // The process's clock lags for a thread on a CPU, so `unknown_cpu` may have been set too high.
     sampler->unknown_cpu += CP_MIN(unexplained_cpu(sampler, process_cpu), 0);
     sampler->unknown_when_listed = CP_MIN(sampler->unknown_when_listed, sampler->unknown_cpu);
     // If it stays higher, one thread may have begun as another ended.
-    if (sampler->unknown_cpu > sampler->unknown_when_listed + 20 * NOISE) {
+    if (sampler->unknown_cpu > sampler->unknown_when_listed + 10 * NOISE) {
         sampler->unknown_when_listed = sampler->unknown_cpu;
         sampler->listed_count = 0;
     }
