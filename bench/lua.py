@@ -27,20 +27,23 @@ def with_fixed_work(workload: Path, folder: Path) -> Path:
 
 
 def slowdowns(folder: Path) -> None:
-    rows: list[list[object]] = [["workload", "cprof", "achieved rate", "debug.sethook sampler"]]
+    rows: list[list[object]] = [
+        ["workload", "cprof", "achieved rate", "floor: empty handler, idle thread", "debug.sethook sampler"]
+    ]
     for workload in sorted(WORKLOADS.glob("*.lua")):
         script = with_fixed_work(workload, folder)
         commands = {
             "plain": ["lua5.4", script],
             "cprof": [CPROF, "run", "-q", script],
+            "floor": ["env", "FLOOR=1", f"LD_PRELOAD={BUILD}/bench/floors.so", "lua5.4", script],
             "hook": ["lua5.4", PROGRAMS / "hook_sampler.lua", script],
         }
         times = {
             name: [run.elapsed for run in runs] for name, runs in interleaved(commands, folder, ROUNDS, 30).items()
         }
         rate = re.findall(r"\d+ Hz", output(CPROF, "report", folder / "profile.cprof"))[0]
-        cprof, hook = (Ratio.of(times[name], times["plain"]) for name in ("cprof", "hook"))
-        rows.append([workload.name, cprof, rate, hook])
+        cprof, floor, hook = (Ratio.of(times[name], times["plain"]) for name in ("cprof", "floor", "hook"))
+        rows.append([workload.name, cprof, rate, floor, hook])
     print_table(rows)
 
 

@@ -53,15 +53,16 @@ def at_depth(depth: int, work: Work) -> object:
 def main() -> None:
     calls, _ = loop_body("calls.py")
     tick = round(time.clock_getres(6) * 1e9)  # of CLOCK_MONOTONIC_COARSE
+    fine = tick * 1_000_000 // max(tick - 1_000_000, 1)
+    mixed, _ = loop_body("mixed.py")
     rows = [
         ["", "rate", "slowdown", "CPU"],
         floor("control: off against off", calls, 0, 0),
         floor("floor: perf event, empty handler", calls, 1_000_000, 0),
-        floor(
-            "floor: ticks and perf event, empty handler", calls, tick * 1_000_000 // max(tick - 1_000_000, 1), 10_000
-        ),
+        floor("floor: ticks and perf event, empty handler", calls, fine, 10_000),
         recording("calls.py", calls),
-        recording("mixed.py", loop_body("mixed.py")[0]),
+        floor("floor on mixed.py", mixed, fine, 10_000),
+        recording("mixed.py", mixed),
         recording("torn.py", loop_body("torn.py")[0]),
         recording("calls.py at 100 Hz", calls, 100),
         floor("floor at 10 kHz", calls, 100_000, 0),
