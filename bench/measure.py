@@ -73,7 +73,7 @@ class Run:
     memory: int  # the peak resident bytes of the largest process
 
 
-def run_once(command: Command, folder: Path) -> Run:
+def run_once(command: Command, folder: Path, tries: int = 4) -> Run:
     with tempfile.TemporaryFile("w+") as output:
         start = time.perf_counter()
         process = subprocess.Popen([str(word) for word in command], cwd=folder, stdout=output, stderr=output)
@@ -84,6 +84,8 @@ def run_once(command: Command, folder: Path) -> Run:
         text = output.read()
     printed = re.search(r"^elapsed ([\d.e-]+)", text, re.MULTILINE)
     if process.returncode and not printed:
+        if tries > 1:  # austin sometimes looks before Python has started
+            return run_once(command, folder, tries - 1)
         raise RuntimeError(f"{command} failed:\n{text[-2000:]}")
     return Run(float(printed[1]) if printed else whole, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024)
 

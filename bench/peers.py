@@ -25,7 +25,7 @@ GROUPS: list[dict[str, Command]] = [
         "py-spy --native": [*PY_SPY, "--native", "--", PYTHON],
         "py-spy": [*PY_SPY, "--", PYTHON],
         "py-spy --nonblocking": [*PY_SPY, "--nonblocking", "--", PYTHON],
-        "austin": [BIN / "austin", "-i", "1ms", "-o", "{}.txt", PYTHON],
+        "austin": [BIN / "austin", "-t", "1s", "-i", "1ms", "-o", "{}.txt", PYTHON],
         "pyinstrument": [PYTHON, "-m", "pyinstrument", "-r", "session", "-o", "{}.json"],
         "scalene --cpu-only": [
             PYTHON,
