@@ -74,9 +74,12 @@ class Run:
 
 
 def run_once(command: Command, folder: Path, tries: int = 4) -> Run:
+    # A child's own count of peak memory starts at its parent's size, so a small parent takes it.
     with tempfile.TemporaryFile("w+") as output:
         start = time.perf_counter()
-        process = subprocess.Popen([str(word) for word in command], cwd=folder, stdout=output, stderr=output)
+        process = subprocess.Popen(
+            ["/usr/bin/time", "-f", "peak %M", *map(str, command)], cwd=folder, stdout=output, stderr=output
+        )
         _, status, usage = os.wait4(process.pid, 0)
         whole = time.perf_counter() - start
         process.returncode = os.waitstatus_to_exitcode(status)
@@ -87,7 +90,7 @@ def run_once(command: Command, folder: Path, tries: int = 4) -> Run:
         if tries > 1:  # austin sometimes looks before Python has started
             return run_once(command, folder, tries - 1)
         raise RuntimeError(f"{command} failed:\n{text[-2000:]}")
-    return Run(float(printed[1]) if printed else whole, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024)
+    return Run(float(printed[1]) if printed else whole, usage.ru_utime + usage.ru_stime, int(text.split()[-1]) * 1024)
 
 
 def interleaved(commands: Mapping[str, Command], folder: Path, rounds: int, budget: float = 12) -> dict[str, list[Run]]:

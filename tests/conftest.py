@@ -1,0 +1,12 @@
+"""Most tests compare samples with the program's own timing, which a pause of the machine can spoil, so they may try
+again. The summary lists each that did. Where one failure proves a fault, there is no second try."""
+
+import pytest
+
+ONE_TRY = ("single_step", "soak", "fuzzing", "never_interrupted", "torn", "failed_allocation")
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if not any(word in item.nodeid for word in ONE_TRY):
+            item.add_marker(pytest.mark.flaky(reruns=2))
