@@ -16,7 +16,7 @@ def stand_by(folder, package):
         import importlib.machinery, importlib.util
         if "cprof" not in sys.modules and not importlib.util.find_spec("cprof"):
             if not os.path.exists(os.path.join(package, "_cprof" + importlib.machinery.EXTENSION_SUFFIXES[0])):
-                raise ImportError(f"it lacks cprof; run `{sys.executable} -m pip install cprof`, with no restart")
+                raise ImportError(f"it lacks cprof; install it with `{sys.executable} -m pip`; no restart is needed")
             spec = importlib.util.spec_from_file_location("cprof", os.path.join(package, "__init__.py"))
             sys.modules["cprof"] = importlib.util.module_from_spec(spec)
             try:

@@ -52,7 +52,7 @@ def test_descendants_are_attached_too(scene):
 @pytest.mark.usefixtures("may_attach")
 def test_a_python_without_cprof_borrows_the_commands_package(scene):
     program = scene.start(BARE, "-c", BUSY, ready="ready")
-    assert "-m pip install cprof" in scene.cprof("dump", "--pid", program.pid, status=1, env=scene.temporary).stderr
+    assert "-m pip`; no restart" in scene.cprof("dump", "--pid", program.pid, status=1, env=scene.temporary).stderr
     package = shutil.copytree(BUILD / "venvs/3.14/site/cprof", scene.folder / "site/cprof")
     assert "<module> (<string>" in run(package / "_prefix/bin/cprof", "dump", "--pid", program.pid).stdout
     assert program.output() == "ready\n" and not list(scene.folder.glob("cprof-attach-*"))
