@@ -22,6 +22,6 @@ $(ARM64_ROOT)/.unpacked:
 	tools/arm64-root $(@D) $(ARM64_PACKAGES)
 	touch $@
 
-$(BUILD)/tidy/core/platform/aarch64/%.ok: TIDY_OPTIONS += --target=aarch64-linux-gnu
+$(BUILD)/tidy/core/platform/aarch64/%.ok: TIDY_OPTIONS += --target=aarch64-linux-gnu -isystem /usr/aarch64-linux-gnu/include
 # clang-tidy would need these systems' headers. test-platforms compiles them with warnings as errors.
 $(patsubst %,$(BUILD)/tidy/core/platform/%/clocks.ok,windows macos freebsd): ;

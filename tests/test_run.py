@@ -154,6 +154,7 @@ def read_until(fd, text):
     seen = b""
     while text not in seen:
         seen += os.read(fd, 1000)
+    return seen
 
 
 def test_a_signal_to_the_command_reaches_the_program_once(tmp_path):
@@ -193,6 +194,17 @@ def test_ctrl_c_on_a_terminal(tmp_path, script, presses, status):
     os.close(follower)
     assert process.returncode == status
     assert stacks(tmp_path / "profile.cprof").total > 0.25
+
+
+def test_a_long_gather_shows_a_progress_bar_on_a_terminal(tmp_path):
+    script = "sleep 5 & echo $! > frozen; sleep 0.2; kill -STOP $!; sleep 0.1"
+    leader, follower = pty.openpty()
+    with subprocess.Popen([CPROF, "run", "sh", "-c", script], cwd=tmp_path, stderr=follower):
+        os.close(follower)
+        shown = read_until(leader, b"Saved")
+    os.close(leader)
+    os.kill(int((tmp_path / "frozen").read_text()), signal.SIGKILL)
+    assert re.search(rb"\rcprof: \[#* *\] gathering: 0 of 1 processes", shown) and b"did not answer" in shown
 
 
 def test_as_a_containers_first_process_it_reaps_and_forwards(tmp_path):

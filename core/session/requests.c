@@ -37,9 +37,12 @@ static void show_progress(cp_controller *controller, const cp_request *request, 
 }
 
 static cprof_status await(cp_controller *controller, cp_request *request, const cp_ask *ask) {
+    // Again now and then, so that a caller that shows only long work hears of a long wait.
+    uint64_t next = 0;
     for (size_t shown = SIZE_MAX; !request->done;) {
         CP_TRY(cp_wait_a_little(&controller->changed, &controller->lock, UINT64_MAX));
-        if (!ask->progress || request->pending >= shown) continue;
+        if (!ask->progress || request->pending > shown || (request->pending == shown && cp_now() < next)) continue;
+        next = cp_now() + 250 * CP_MILLISECOND;
         shown = request->id ? request->pending : shown;
         show_progress(controller, request, ask);
     }
