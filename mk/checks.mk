@@ -64,7 +64,7 @@ $(BUILD)/bin/race_%: $(BUILD)/obj/tests/unit/race_%.o $(CORE_PRODUCTS)
 
 # Older sanitizer runtimes cannot start under the wide address randomisation of newer kernels.
 test-unit: unit-programs
-	set -e; for program in $(UNIT_PROGRAMS); do setarch -R $$program; done
+	set -e; for program in $(UNIT_PROGRAMS); do timeout 300 setarch -R $$program; done
 
 test-pytest: all $(TEST_PRODUCTS)
 	$(PYTEST) $(PYTEST_ARGS)

@@ -116,7 +116,10 @@ static void stop_and_destroy(cprof_session *session, void *done) {
 TEST(a_callback_may_destroy_its_session_but_not_block) {
     sem_t done;
     sem_init(&done, 0, 0);
-    cprof_session_set_stop_callback(started("duration=100ms"), stop_and_destroy, &done);
+    cprof_session *session = cprof_session_create(CPROF_BACKEND_IN_PROCESS);
+    cprof_session_configure(session, "duration=100ms");
+    cprof_session_set_stop_callback(session, stop_and_destroy, &done);
+    cprof_session_start_async(session, NULL, NULL);
     sem_wait(&done);
     assert_int_equal(blocking_in_callback, CPROF_ERROR_STATE);
     while (cp_own_thread_count()) usleep(1000);
