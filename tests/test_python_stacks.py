@@ -401,6 +401,7 @@ def test_subinterpreters(tmp_path, version):
             guest = f"def guest(): spin({{seconds}}), time.sleep({{seconds}})\\nguest()"
             interpreters.run_string(made, {SPIN!r} + guest)
             interpreters.destroy(made)
+        spin(0.03)
         host(0.1)
         thread = threading.Thread(target=lambda: [host(0.002) for _ in range(3)])
         thread.start()
