@@ -1,9 +1,11 @@
 import asyncio
 import concurrent.futures
+import cProfile
 import datetime
 import gc
 import os
 import pathlib
+import pstats
 import queue
 import signal
 import subprocess
@@ -105,6 +107,14 @@ class Sessions(unittest.TestCase):
         assert session.state == "stopped" and cprof.load("timed.cprof").threads
         session.close()
         assert stopped.empty() and os.environ == environment
+
+    def test_a_stopped_session_is_not_seen_by_the_next_profiler(self):
+        session = self.session(rate=0)
+        for _ in range(50):
+            session.start().stop()
+            with cProfile.Profile() as other:
+                time.sleep(0.001)
+            assert not [place for place in pstats.Stats(other).stats if place[0].startswith(cprof.__path__[0])]
 
     def test_blocking_in_a_callback_is_an_error(self):
         outcomes = queue.SimpleQueue()

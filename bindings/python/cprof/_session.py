@@ -104,10 +104,19 @@ class Session:
     def stop(self) -> None:
         """Flushes, stops and keeps the data."""
         if handle := self._handle:
+            # From 3.12, a cProfile that came next would see the session's thread run Python, so it is left asleep.
+            with _lock:
+                unwatched = not self._on_stop and not self._starts and handle.state() != "stopped"
+                if unwatched:
+                    handle.watch_stops(False)
             try:
                 handle.stop()
             finally:
-                _follow_core()
+                if unwatched:
+                    handle.watch_stops(True)  # the stop may have been refused or interrupted
+                    self._let_go_if_stopped()
+                else:
+                    _follow_core()  # the session must live until on_stop has had it
 
     def close(self) -> None:
         """Stops, and frees the data. Profiles already taken stay valid."""
@@ -252,8 +261,8 @@ class Session:
         return self
 
     def _before_start(self) -> None:
-        self._open().watch_stops()
         with _lock:
+            self._open().watch_stops(True)
             self._starts += 1
             _running.add(self)
 
@@ -289,7 +298,7 @@ def stop() -> Profile:
 
 
 def run_ended(number: int) -> None:
-    """Called by the core at the end of each run, on a thread of the session."""
+    """Called by the core at the end of a run, on a thread of the session, unless stop() does all that is needed."""
     reference = _sessions.get(number)
     if session := reference and reference():
         session._let_go_if_stopped()

@@ -206,7 +206,7 @@ static PyObject *handle_state(handle_object *self, PyObject *nothing UNUSED) {
 static PyMethodDef methods[] = {
     {"configure", METHOD(handle_configure), METH_VARARGS | METH_KEYWORDS},
     {"setup", METHOD(handle_setup), METH_O},
-    {"watch_stops", METHOD(handle_watch_stops), METH_NOARGS},
+    {"watch_stops", METHOD(handle_watch_stops), METH_O},
     {"state", METHOD(handle_state), METH_NOARGS},
     {"start", METHOD(handle_start), METH_NOARGS},
     {"ensure_started", METHOD(handle_ensure_started), METH_NOARGS},

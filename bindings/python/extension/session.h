@@ -17,4 +17,4 @@ PyObject *handle_stop_async(handle_object *self, PyObject *done);
 PyObject *handle_profile_async(handle_object *self, PyObject *done);
 PyObject *handle_flush_async(handle_object *self, PyObject *arguments);
 PyObject *handle_save_async(handle_object *self, PyObject *arguments);
-PyObject *handle_watch_stops(handle_object *self, PyObject *nothing);
+PyObject *handle_watch_stops(handle_object *self, PyObject *wanted);

@@ -122,6 +122,8 @@ static void on_stop(cprof_session *session UNUSED, void *number) {
 }
 
 // Before each start, since the callback needs a thread, which a fork does not copy.
-PyObject *handle_watch_stops(handle_object *self, PyObject *nothing UNUSED) {
-    return none_or_raise(state_of(self), cprof_session_set_stop_callback(self->session, on_stop, (void *)self->number));
+PyObject *handle_watch_stops(handle_object *self, PyObject *wanted) {
+    cprof_stop_callback *callback = wanted == Py_True ? on_stop : NULL;
+    return none_or_raise(state_of(self),
+                         cprof_session_set_stop_callback(self->session, callback, (void *)self->number));
 }
