@@ -6,6 +6,7 @@ import cProfile
 import functools
 import gc
 import importlib
+import multiprocessing.dummy
 import multiprocessing.pool
 import multiprocessing.queues
 import os
@@ -155,6 +156,10 @@ class AutoMarkers(unittest.TestCase):
 
     def test_tracebacks_and_other_profilers_see_no_change(self):
         def observe():
+            # From 3.12 cProfile mixes in the calls of all threads, and a ThreadPool does not wait for its own to end.
+            for thread in threading.enumerate():
+                if isinstance(thread, multiprocessing.dummy.DummyProcess):
+                    thread.join()
             with cProfile.Profile() as other:
                 asyncio.run(tasks())
             counts = pstats.Stats(other).stats.items()

@@ -28,6 +28,11 @@ class Profiles(unittest.TestCase):
     def functions(self, profile):
         return set(names(profile.top(0, sort="total"))) & {"first", "second"}
 
+    def functions_seen(self, profile):
+        """Kernel time that no tick came for is dated when it is billed, which may be long after its function."""
+        stacks = [names(sample.stack) for sample in profile.samples]
+        return {name for stack in stacks if "[kernel]" not in stack for name in stack} & {"first", "second"}
+
     def test_samples(self):
         profile = self.profile
         sample = next(sample for sample in profile.samples if "first" in names(sample.stack))
@@ -72,7 +77,7 @@ class Profiles(unittest.TestCase):
         assert [step.fields for step in profile.filter(within="step", where={"size": 1}).markers] == [{"size": 1}]
         early, late = ((step.start + step.end - 2 * profile.start) / 2e9 for step in profile.markers)
         assert self.functions(profile.filter(end=early)) == {"first"}
-        assert self.functions(profile.filter(start=late)) == {"second"}
+        assert self.functions_seen(profile.filter(start=late)) == {"second"}
         self.assertRaisesRegex(ValueError, "colour", profile.filter, colour=1)
 
     def test_diff_and_merge(self):
