@@ -251,3 +251,18 @@ def test_a_task_that_was_made_on_another_thread(tmp_path, loop):
         loop.close()
     """
     assert 0.2 < seconds(stacks(profile(tmp_path, loop, source)[0]), "nap", "sleep") < 0.5
+
+
+@pytest.mark.parametrize("loop", ["3.13", "3.14", "3.14t", "3.15"])
+def test_a_task_whose_making_thread_has_ended(tmp_path, loop):
+    source = """
+        import threading
+        async def nap(): await asyncio.sleep(0.3)
+        loop, made = asyncio.new_event_loop(), []
+        thread = threading.Thread(target=lambda: made.append(loop.create_task(nap())))
+        thread.start()
+        thread.join()
+        loop.run_until_complete(made[0])
+        loop.close()
+    """
+    assert 0.2 < seconds(stacks(profile(tmp_path, loop, source)[0]), "nap", "sleep") < 0.5

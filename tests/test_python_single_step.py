@@ -4,6 +4,7 @@ from itertools import pairwise
 
 import pytest
 from support import PYTHON_VERSIONS, ROOT, compile_c, python, run
+from test_python_frames import build_evaluator
 
 PROGRAM = ROOT / "tests/walker/stepped.py"
 CALLS = {
@@ -34,6 +35,11 @@ def faults(stack):
 @pytest.mark.parametrize("version", [*PYTHON_VERSIONS, "debian"])
 def test_every_instruction(version, stepper):
     check(version, run(python(version), PROGRAM, stepper).stdout)
+
+
+@pytest.mark.parametrize("version", ["3.11", "debian"])
+def test_every_instruction_of_frames_on_the_heap(version, stepper, tmp_path):
+    check(version, run(python(version), PROGRAM, stepper, build_evaluator(version, tmp_path)).stdout)
 
 
 def check(version, output):

@@ -192,6 +192,8 @@ def main():
     stepper.start_stepping.restype = None
     stepper.stop_stepping.restype = ctypes.c_char_p
     session = cprof.Session(rate=0).start()  # for its gc callback
+    if len(sys.argv) > 2:
+        ctypes.PyDLL(sys.argv[2]).install(ctypes.py_object(calls.__code__))
     gc.collect()
     gc.disable()
     session.flush()

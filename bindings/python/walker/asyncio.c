@@ -6,13 +6,30 @@
 #include "objects.h"
 #include "pages.h"
 #include "qualified_names.h"
+#include "states.h"
 
-enum { MAX_ANCESTORS = 16, MAX_THREADS = 1 << 12, MAX_TASKS = 1 << 22 };
+enum { MAX_ANCESTORS = 16, MAX_TASKS = 1 << 22 };
 
 static cp_py_key module_key, running_loop_key, current_tasks_key, all_tasks_key, data_key;
 static _Atomic uintptr_t current_tasks; // a dict, by loop
 
-void cp_py_asyncio_install(void) {
+#ifdef TASKS_IN_STATE
+static _Atomic uintptr_t orphans; // the interpreter's list, which takes over the tasks of a thread that ends
+
+// Patch releases move it by a few words, and no other list is near.
+static void find_orphans(cp_memory *memory) {
+    enum { MAX_SHIFT = 128 };
+    uintptr_t likely = (uintptr_t)RUNTIME(interpreters.main) + TASKS_IN_INTERPRETER, found = 0;
+    for (size_t shift = 0; !found && shift <= MAX_SHIFT; shift += sizeof(void *))
+        found = is_list(memory, likely + shift) ? likely + shift : is_list(memory, likely - shift) ? likely - shift : 0;
+    orphans = found;
+}
+#else
+static void find_orphans(cp_memory *memory) { (void)memory; }
+#endif
+
+void cp_py_asyncio_install(cp_memory *memory) {
+    find_orphans(memory);
     module_key = cp_py_text_key("_asyncio");
     running_loop_key = cp_py_text_key("__asyncio_running_event_loop__");
     current_tasks_key = cp_py_text_key("_current_tasks");
@@ -22,7 +39,9 @@ void cp_py_asyncio_install(void) {
     cp_py_futures_install();
 }
 
-static uintptr_t running_loop(cp_memory *memory, uintptr_t state) {
+// Before 3.12 a forked child inherits the loop, but does not run it. `process` is that which does, or 0 if not noted.
+static uintptr_t noted_loop(cp_memory *memory, uintptr_t state, pid_t *process) {
+    *process = 0;
 #ifdef LOOP_IN_STATE
     uintptr_t loop = cp_read_word(memory, state + LOOP_IN_STATE);
 #else
@@ -30,12 +49,18 @@ static uintptr_t running_loop(cp_memory *memory, uintptr_t state) {
     typedef struct {
         PyObject head;
         uintptr_t loop;
-        pid_t process; // a forked child inherits the holder, but does not run the loop
+        pid_t process;
     } holder;
     if (LOOP_HAS_HOLDER && loop)
-        loop = FIELD(memory, loop, holder, process) == getpid() ? POINTER(memory, loop, holder, loop) : 0;
+        *process = FIELD(memory, loop, holder, process), loop = POINTER(memory, loop, holder, loop);
 #endif
     return loop == (uintptr_t)Py_None ? 0 : loop;
+}
+
+static uintptr_t running_loop(cp_memory *memory, uintptr_t state) {
+    pid_t process;
+    uintptr_t loop = noted_loop(memory, state, &process);
+    return loop && (!LOOP_HAS_HOLDER || process == getpid()) ? loop : 0;
 }
 
 static uintptr_t running_task(cp_memory *memory, uintptr_t state, uintptr_t loop) {
@@ -94,8 +119,8 @@ void cp_py_add_ancestry(cp_walk *walk, uintptr_t address, uintptr_t anchor) {
 
 #ifdef TASKS_IN_STATE
 // A task's id is its link in a thread's list. The newest come first, for theirs are the links that change.
-static cp_task_listing read_list(cp_memory *memory, uintptr_t state, cp_task_ids *ids) {
-    uintptr_t head = state + TASKS_IN_STATE, after = head;
+static cp_task_listing read_list(cp_memory *memory, uintptr_t head, cp_task_ids *ids) {
+    uintptr_t after = head;
     for (uintptr_t link; (link = POINTER(memory, after, struct llist_node, prev)) != head; after = link)
         if (ids->count > MAX_TASKS || POINTER(memory, link, struct llist_node, next) != after || !CP_PUSH(ids, link))
             return CP_TASKS_SOME;
@@ -104,10 +129,11 @@ static cp_task_listing read_list(cp_memory *memory, uintptr_t state, cp_task_ids
 
 // A task is listed by the thread that made it, which need not be its loop's.
 static cp_task_listing read_ids(cp_memory *memory, uintptr_t loop_state, cp_task_ids *ids) {
-    cp_task_listing listing = read_list(memory, loop_state, ids);
-    uintptr_t state = cp_read_word(memory, (uintptr_t)RUNTIME(interpreters.main) + INTERPRETER_THREADS);
-    for (int left = MAX_THREADS; state && left--; state = POINTER(memory, state, PyThreadState, next))
-        if (state != loop_state && read_list(memory, state, ids) != CP_TASKS_ALL) listing = CP_TASKS_SOME;
+    cp_task_listing listing = read_list(memory, loop_state + TASKS_IN_STATE, ids);
+    for (cp_py_states each = cp_py_states_of(true); cp_py_next_state(memory, &each);)
+        if (each.state != loop_state && read_list(memory, each.state + TASKS_IN_STATE, ids) != CP_TASKS_ALL)
+            listing = CP_TASKS_SOME;
+    if (orphans && read_list(memory, orphans, ids) != CP_TASKS_ALL) listing = CP_TASKS_SOME;
     return listing;
 }
 
@@ -175,7 +201,8 @@ static bool walk_task(cp_walk *walk, uintptr_t id) {
     cp_memory *memory = walk->memory;
     uintptr_t address = task_with_id(memory, id);
     cp_py_task task;
-    if (!cp_py_task_read(memory, address, &task) || task.loop != running_loop(memory, walk->loop)) return false;
+    pid_t process; // which loop_version has checked for this scan
+    if (!cp_py_task_read(memory, address, &task) || task.loop != noted_loop(memory, walk->loop, &process)) return false;
     walk->turn = !task.waiter && cp_py_coroutine_frame(memory, task.coroutine) && !is_finished(memory, task.coroutine);
     if (task.waiter && cp_py_stands_for_children(memory, task.waiter, address)) return false;
     uintptr_t innermost = cp_py_add_awaits(walk, task.coroutine, 0);

@@ -9,7 +9,7 @@ typedef struct {
 } cp_py_loop_state;
 
 // With the GIL, once for each runtime.
-void cp_py_asyncio_install(void);
+void cp_py_asyncio_install(cp_memory *memory);
 // Also tells the core of the loop, and of the callback that it is running.
 cp_py_loop_state cp_py_loop_of(cp_walk *walk, uintptr_t state);
 // Adds the task's name and, above it, the coroutines of the tasks that wait for it.

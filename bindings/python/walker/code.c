@@ -52,7 +52,13 @@ uint64_t cp_py_identify(cp_walk *walk, const cp_script_frame *frame) {
 typedef struct {
     cp_memory *memory;
     uintptr_t at, end;
+    int line; // the last that an entry had
 } line_table;
+
+typedef struct {
+    int length; // in two-byte units
+    int line;   // 0 for none
+} line_entry;
 
 static uint8_t next_byte(line_table *table) {
     uint8_t byte = 0;
@@ -67,32 +73,45 @@ static int next_signed(line_table *table) {
     return value & 1 ? -(int)(value >> 1) : (int)(value >> 1);
 }
 
-// Moves `line` on by one entry, and returns how many instructions that covers. Only its first byte has the top bit.
-static int next_entry(line_table *table, int *line) {
+// Only the first byte of an entry has the top bit, so the columns are passed over as entries that cover nothing.
+static line_entry next_entry(line_table *table) {
     uint8_t head = next_byte(table);
-    if (!(head & 128)) return 0;
+    if (!(head & 128)) return (line_entry){0};
     int form = head >> 3 & 15;
     if (form == PY_CODE_LOCATION_INFO_NO_COLUMNS || form == PY_CODE_LOCATION_INFO_LONG)
-        *line += next_signed(table);
+        table->line += next_signed(table);
     else if (form == PY_CODE_LOCATION_INFO_ONE_LINE1 || form == PY_CODE_LOCATION_INFO_ONE_LINE2)
-        *line += form - PY_CODE_LOCATION_INFO_ONE_LINE0;
-    return (head & 7) + 1;
+        table->line += form - PY_CODE_LOCATION_INFO_ONE_LINE0;
+    return (line_entry){(head & 7) + 1, form == PY_CODE_LOCATION_INFO_NONE ? 0 : table->line};
 }
 #else
-static int next_entry(line_table *table, int *line) {
+static line_entry next_entry(line_table *table) {
     int bytes = next_byte(table), change = (int)(int8_t)next_byte(table);
-    if (change != INT8_MIN) *line += change;
-    return bytes / 2;
+    if (change != INT8_MIN) table->line += change;
+    return (line_entry){bytes / 2, change == INT8_MIN ? 0 : table->line};
 }
 #endif
 
-// An instruction that has no line gets that of the one before.
-static uint32_t find_line(cp_memory *memory, const PyCodeObject *code, intptr_t index) {
+// The line of an instruction, or 0. `first` is where the entry that covers it starts.
+static int look_up_line(cp_memory *memory, const PyCodeObject *code, intptr_t index, intptr_t *first) {
     uintptr_t bytes = (uintptr_t)code->co_linetable, start = bytes + offsetof(PyBytesObject, ob_sval);
-    int line = code->co_firstlineno;
-    if (cp_py_type(memory, bytes) != (uintptr_t)&PyBytes_Type) return (uint32_t)line;
-    line_table table = {memory, start, start + FIELD(memory, bytes, PyVarObject, ob_size)};
-    while (index >= 0 && table.at < table.end) index -= next_entry(&table, &line);
+    *first = 0;
+    if (index < 0 || cp_py_type(memory, bytes) != (uintptr_t)&PyBytes_Type) return 0;
+    line_table table = {memory, start, start + FIELD(memory, bytes, PyVarObject, ob_size), code->co_firstlineno};
+    while (table.at < table.end) {
+        line_entry entry = next_entry(&table);
+        if (index < *first + entry.length) return entry.line;
+        *first += entry.length;
+    }
+    return 0;
+}
+
+// What the compiler adds has no line, and the line before it may be one that never ran. The jump that closes a loop is
+// often such an instruction, and is where threads wait for the GIL, so it gets the loop's line.
+static uint32_t find_line(cp_memory *memory, uintptr_t address, const PyCodeObject *code, intptr_t index) {
+    intptr_t first;
+    int line = look_up_line(memory, code, index, &first);
+    if (!line) line = look_up_line(memory, code, loop_closed_by(memory, address, first, index), &first);
     return (uint32_t)(line > 0 ? line : code->co_firstlineno);
 }
 
@@ -119,7 +138,7 @@ bool cp_py_describe(cp_walk *walk, const cp_script_frame *frame, cp_description 
     if (index < -1) return false;
     description->kind = CP_FRAME_PYTHON;
     description->first_line = (uint32_t)code.co_firstlineno;
-    description->line = find_line(memory, &code, index);
+    description->line = find_line(memory, frame->data[0], &code, index);
     if (!cp_py_text(memory, (uintptr_t)code.co_filename, description->file, sizeof description->file,
                     &description->file_size))
         return false;

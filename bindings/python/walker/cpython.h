@@ -18,11 +18,10 @@
 #include <internal/pycore_context.h>
 #include <internal/pycore_interp.h>
 #include <internal/pycore_runtime.h>
+#include <opcode.h>
 #if PYTHON_SINCE(11)
 #include <internal/pycore_dict.h>
 #include <internal/pycore_frame.h>
-#else
-#include <opcode.h>
 #endif
 #if PYTHON_SINCE(14)
 #include <internal/pycore_interpframe_structs.h>
@@ -101,6 +100,16 @@ static inline bool is_attached(cp_memory *memory, uintptr_t state) {
     return FIELD(memory, state, PyThreadState, state) == 1;
 #else
     return FIELD(memory, state, PyThreadState, _status).active;
+#endif
+}
+
+// Whether the state serves one short call from another interpreter, as when that loads an extension in the main one.
+static inline bool is_visiting(cp_memory *memory, uintptr_t state) {
+#if PYTHON_SINCE(13)
+    return FIELD(memory, state, PyThreadState, _whence) == _PyThreadState_WHENCE_EXEC;
+#else
+    (void)memory, (void)state;
+    return false;
 #endif
 }
 
@@ -226,6 +235,44 @@ static inline intptr_t instruction_index(cp_memory *memory, uintptr_t code, uint
 #endif
 }
 
+static inline uintptr_t bytecode_of(cp_memory *memory, uintptr_t code) {
+#if HAS_DATA_STACK
+    (void)memory;
+    return code + CODE_SIZE;
+#else
+    return POINTER(memory, code, PyCodeObject, co_code) + offsetof(PyBytesObject, ob_sval);
+#endif
+}
+
+// Where the instruction at `index` jumps to if it closes a loop, or else -1. Inline caches can look like prefixes, so
+// this reads on from `first`, where an instruction starts. From 3.13 such jumps have lines, and nobody need ask.
+static inline intptr_t loop_closed_by(cp_memory *memory, uintptr_t code, intptr_t first, intptr_t index) {
+#if PYTHON_SINCE(13)
+    (void)memory, (void)code, (void)first, (void)index;
+#else
+#if PYTHON_SINCE(12)
+    enum { LOOP_JUMP = JUMP_BACKWARD, OTHER_JUMP = INSTRUMENTED_JUMP_BACKWARD, OTHER_PREFIX = EXTENDED_ARG };
+#elif PYTHON_SINCE(11)
+    enum { LOOP_JUMP = JUMP_BACKWARD, OTHER_JUMP = JUMP_BACKWARD_QUICK, OTHER_PREFIX = EXTENDED_ARG_QUICK };
+#else
+    enum { LOOP_JUMP = JUMP_ABSOLUTE, OTHER_JUMP = JUMP_ABSOLUTE, OTHER_PREFIX = EXTENDED_ARG };
+#endif
+    enum { MAX_PREFIXES = 3 };
+    uintptr_t bytecode = bytecode_of(memory, code);
+    uint32_t argument = 0;
+    uint8_t unit[2];
+    for (intptr_t at = first; index >= 0 && at <= index + MAX_PREFIXES; at++) {
+        if (!cp_read(memory, bytecode + at * sizeof unit, unit, sizeof unit)) break;
+        argument = argument << 8 | unit[1];
+        if (unit[0] == EXTENDED_ARG || unit[0] == OTHER_PREFIX) continue;
+        if (at >= index && unit[0] != LOOP_JUMP && unit[0] != OTHER_JUMP) break;
+        if (at >= index) return PYTHON_SINCE(11) ? at + 1 - argument : argument;
+        argument = 0;
+    }
+#endif
+    return -1;
+}
+
 // ---- Coroutines and asyncio. Coroutines and asynchronous generators are laid out as generators are.
 
 static inline uintptr_t generator_frame(cp_memory *memory, uintptr_t generator) {
@@ -263,9 +310,8 @@ static inline uintptr_t awaited_by(cp_memory *memory, uintptr_t generator, uintp
     bool delegates = FIELD(memory, generator, PyGenObject, gi_frame_state) == FRAME_SUSPENDED &&
                      cp_read(memory, (uintptr_t)(frame->prev_instr + 1), resume, sizeof resume) && resume[1] >= 2;
 #else
-    uintptr_t bytecode = POINTER(memory, (uintptr_t)frame->f_code, PyCodeObject, co_code);
     uint8_t next = 0;
-    cp_read(memory, bytecode + offsetof(PyBytesObject, ob_sval) + (frame->f_lasti + 1) * sizeof(_Py_CODEUNIT), &next,
+    cp_read(memory, bytecode_of(memory, (uintptr_t)frame->f_code) + (frame->f_lasti + 1) * sizeof(_Py_CODEUNIT), &next,
             1);
     bool delegates = frame->f_lasti >= 0 && next == YIELD_FROM;
 #endif
@@ -290,6 +336,14 @@ static inline uintptr_t awaited_by(cp_memory *memory, uintptr_t generator, uintp
 #if PYTHON_SINCE(14)
 #define TASK_IN_STATE PRIVATE_FIELD(asyncio_running_task)
 #define TASKS_IN_STATE PRIVATE_FIELD(asyncio_tasks_head)
+// Only roughly: it is some way past the last field that is published.
+#define TASKS_IN_INTERPRETER                                                                                           \
+    (PUBLISHED(interpreter_state.code_object_generation) - offsetof(PyInterpreterState, _code_object_generation) +     \
+     offsetof(PyInterpreterState, asyncio_tasks_head))
+
+static inline bool is_list(cp_memory *memory, uintptr_t head) {
+    return POINTER(memory, POINTER(memory, head, struct llist_node, next), struct llist_node, prev) == head;
+}
 #endif
 #define LOOP_HAS_HOLDER (!PYTHON_SINCE(12))
 #define ALL_TASKS_NAME (PYTHON_SINCE(12) ? "_scheduled_tasks" : "_all_tasks")

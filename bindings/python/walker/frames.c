@@ -7,6 +7,7 @@
 #include "collector.h"
 
 enum { MAX_GENERATORS = 1 << 10, MAX_DEPTH = 1 << 21 }; // beyond these, links are taken to form a cycle
+enum { UNLINKED_CHUNKS = 3 };
 
 // What stays the same from one try to the next.
 typedef struct {
@@ -88,11 +89,11 @@ static data_stack whole_data_stack(cp_memory *memory, uintptr_t state) {
     return data;
 }
 
-// A chunk may be passed over, for frames that are being made or cleared are on the data stack but not linked.
-static inline bool descend_to(cp_memory *memory, data_stack *data, uintptr_t frame) {
+// Chunks may be passed over, for frames that are being made or cleared are on the data stack but not linked.
+static inline bool descend_to(cp_memory *memory, data_stack *data, uintptr_t frame, size_t max_chunks) {
     data_stack older = *data;
-    for (int chunks = 0; frame < older.chunk || frame >= older.top; chunks++) {
-        older.chunk = older.chunk && chunks < 3 ? POINTER(memory, older.chunk, _PyStackChunk, previous) : 0;
+    for (size_t chunks = 0; frame < older.chunk || frame >= older.top; chunks++) {
+        older.chunk = older.chunk && chunks < max_chunks ? POINTER(memory, older.chunk, _PyStackChunk, previous) : 0;
         if (!older.chunk) return false;
         older.top = saved_top(memory, older.chunk);
     }
@@ -137,17 +138,38 @@ static uintptr_t infer_caller(cp_memory *memory, uintptr_t state, data_stack bel
     return address == stacked ? generator : stacked;
 }
 
+static bool is_unstarted(const frame_view *frame) {
+    return frame->instruction + sizeof(_Py_CODEUNIT) == frame->code + CODE_SIZE;
+}
+
 // Compilers make a frame current some instructions before they link it to its caller, and unlink a generator early.
-static void mend_leaf(cp_memory *memory, uintptr_t state, data_stack below, uintptr_t cframe, uintptr_t leaf,
+// False if the caller cannot be told.
+static bool mend_leaf(cp_memory *memory, uintptr_t state, data_stack below, uintptr_t cframe, uintptr_t leaf,
                       frame_view *frame) {
-    bool unstarted = frame->instruction + sizeof(_Py_CODEUNIT) == frame->code + CODE_SIZE;
-    if (frame->entry || (frame->of_generator ? frame->previous != 0 : !unstarted)) return;
+    if (frame->entry || (frame->of_generator ? frame->previous != 0 : !is_unstarted(frame))) return true;
     uintptr_t caller = infer_caller(memory, state, below, leaf);
+    frame_view other;
+    // A caller that has not started is running as a copy, which only the link can find. It must begin this cframe.
+    if (!HAS_ENTRY_FRAMES && caller && read_frame(memory, caller, false, &other) && is_unstarted(&other))
+        return read_frame(memory, frame->previous, true, &other) && other.entry &&
+               leave_cframe(memory, &cframe, &other);
     bool called_from_c = HAS_ENTRY_FRAMES && caller == POINTER(memory, POINTER(memory, cframe, _PyCFrame, previous),
                                                                _PyCFrame, current_frame);
     if (!called_from_c) frame->previous = caller;
+    return true;
 }
 #endif
+
+// In 3.11 the first frame of a call of the interpreter is its caller's, so a frame evaluator may run a copy on the
+// heap. A cframe that is not yet filled in may point to one that has ended, and so has saved its stack pointer.
+static bool is_copy(const cp_walk *walk, uintptr_t address, const frame_view *frame, bool innermost) {
+#if HAS_ENTRY_FRAMES
+    (void)walk, (void)address, (void)frame, (void)innermost;
+    return false;
+#else
+    return frame->entry && (!innermost || !is_entering(walk) || FIELD(walk->memory, address, raw_frame, stacktop) < 0);
+#endif
+}
 
 // `cframe` is 0 in the versions that have none.
 static bool follow(builder stack, uintptr_t state, uintptr_t address, uintptr_t cframe) {
@@ -155,18 +177,24 @@ static bool follow(builder stack, uintptr_t state, uintptr_t address, uintptr_t 
     data_stack data = whole_data_stack(memory, state);
     int doubts = 2; // stale links are near the leaf, and may lead to pages that have been unmapped
     bool rooted = true;
+    size_t copies = 0;
     frame_view frame;
     for (size_t depth = 0; address; address = frame.previous, depth++) {
-        bool stacked = descend_to(memory, &data, address);
+        bool stacked = descend_to(memory, &data, address, UNLINKED_CHUNKS);
         bool may_be_stale = !stacked && !on_c_stack(stack.walk, address) && doubts-- > 0;
         if (depth > MAX_DEPTH || !read_frame(memory, address, may_be_stale, &frame)) return false;
 #if HAS_CFRAMES
-        if (!depth && (stacked || frame.of_generator)) mend_leaf(memory, state, data, cframe, address, &frame);
+        if (!depth && (stacked || frame.of_generator) && !mend_leaf(memory, state, data, cframe, address, &frame))
+            return false;
 #endif
         reach(&stack, address);
         if (!stacked && !frame.of_generator && !(HAS_ENTRY_FRAMES && frame.entry)) {
-            if (depth) return false;
-            frame.hidden = true; // popped, and about to be unlinked
+            if (is_copy(stack.walk, address, &frame, !stack.held_address))
+                copies++; // each leaves its original on the data stack, unlinked
+            else if (!depth)
+                frame.hidden = true; // popped, and about to be unlinked
+            else if (!copies || !descend_to(memory, &data, address, UNLINKED_CHUNKS + copies))
+                return false;
         }
         if (!frame.hidden && !hold(&stack, address, &frame)) return false;
         uintptr_t anchor = HAS_ENTRY_FRAMES ? address : cframe;

@@ -10,6 +10,7 @@
 #include "objects.h"
 #include "pages.h"
 #include "qualified_names.h"
+#include "states.h"
 #include "thread_names.h"
 #include "thread_slot.h"
 #include "tracing.h"
@@ -44,16 +45,10 @@ static bool may_read(const cp_walk *walk, uintptr_t handle, uintptr_t state) {
 
 typedef bool state_test(const cp_walk *walk, uintptr_t state, uintptr_t own);
 
-// Other threads free states and interpreters at any time, so only a reader that copies may search them.
 static uintptr_t search_states(const cp_walk *walk, bool of_main, state_test *test, uintptr_t own) {
-    int left = 1 << 12;
-    uintptr_t interpreter = walk->own_thread ? 0 : (uintptr_t)RUNTIME(interpreters.head);
-    for (; interpreter && left-- > 0; interpreter = cp_read_word(walk->memory, interpreter + INTERPRETER_NEXT)) {
-        if (of_main != (interpreter == (uintptr_t)RUNTIME(interpreters.main))) continue;
-        for (uintptr_t state = cp_read_word(walk->memory, interpreter + INTERPRETER_THREADS); state && left-- > 0;
-             state = POINTER(walk->memory, state, PyThreadState, next))
-            if (test(walk, state, own)) return state;
-    }
+    if (walk->own_thread) return 0; // it reads in place
+    for (cp_py_states each = cp_py_states_of(of_main); cp_py_next_state(walk->memory, &each);)
+        if (test(walk, each.state, own)) return each.state;
     return 0;
 }
 
@@ -76,7 +71,7 @@ static void find_nested_states(cp_walk *walk, uintptr_t *inner, uintptr_t *outer
 #else
 static bool is_main_state(const cp_walk *walk, uintptr_t state, uintptr_t handle) {
     return state && interpreter_of(walk->memory, state) == (uintptr_t)RUNTIME(interpreters.main) &&
-           FIELD(walk->memory, state, PyThreadState, thread_id) == handle;
+           FIELD(walk->memory, state, PyThreadState, thread_id) == handle && !is_visiting(walk->memory, state);
 }
 
 static void find_nested_states(cp_walk *walk, uintptr_t *inner, uintptr_t *outer) {
@@ -102,7 +97,7 @@ static bool walk_thread(cp_walk *walk) {
 
     uintptr_t interpreter = POINTER(memory, state, PyThreadState, interp);
     bool in_main = interpreter == (uintptr_t)RUNTIME(interpreters.main);
-    if (in_main && !ONE_CURRENT_STATE) walk->notes[NOTE_OTHER_STATE] = state;
+    if (in_main && !ONE_CURRENT_STATE && !is_visiting(memory, state)) walk->notes[NOTE_OTHER_STATE] = state;
     walk->gil = gil_state(walk, state, interpreter);
     uint64_t page = cp_py_page_in(memory, POINTER(memory, outer ? outer : state, PyThreadState, context));
     if (page) walk->page = page;
@@ -125,24 +120,21 @@ static const cp_language python = {
 };
 
 // Compares what the walker would read with what the interpreter says. Returns the part that differs.
-static const char *find_mismatch(void) {
-    static cp_memory memory;
+static const char *find_mismatch(cp_memory *memory) {
     PyThreadState *state = PyThreadState_Get();
     if (strtol(Py_GetVersion() + 2, NULL, 10) != PY_MINOR_VERSION) return "version";
-    cp_memory_begin_pass(&memory);
-    cp_memory_begin_pass(&memory); // twice, so that no page of an earlier runtime is still trusted
+    cp_memory_begin_pass(memory);
+    cp_memory_begin_pass(memory); // twice, so that no page of an earlier runtime is still trusted
     if (RUNTIME(interpreters.main) != PyInterpreterState_Main() ||
         RUNTIME(interpreters.head) != PyInterpreterState_Head() ||
-        cp_read_word(&memory, (uintptr_t)state->interp + INTERPRETER_MODULES) != (uintptr_t)PyImport_GetModuleDict())
+        cp_read_word(memory, (uintptr_t)state->interp + INTERPRETER_MODULES) != (uintptr_t)PyImport_GetModuleDict())
         return "interpreter state";
-    if (state->id != PyThreadState_GetID(state) || !is_attached(&memory, (uintptr_t)state)) return "thread state";
+    if (state->id != PyThreadState_GetID(state) || !is_attached(memory, (uintptr_t)state)) return "thread state";
     if (!cp_py_thread_slot_find() ||
-        cp_py_thread_slot_read(&memory, (uintptr_t)pthread_self()) != (uintptr_t)PyGILState_GetThisThreadState())
+        cp_py_thread_slot_read(memory, (uintptr_t)pthread_self()) != (uintptr_t)PyGILState_GetThisThreadState())
         return "thread-local storage";
 #ifdef TASKS_IN_STATE
-    uintptr_t tasks = (uintptr_t)state + TASKS_IN_STATE;
-    if (POINTER(&memory, POINTER(&memory, tasks, struct llist_node, next), struct llist_node, prev) != tasks)
-        return "list of tasks";
+    if (!is_list(memory, (uintptr_t)state + TASKS_IN_STATE)) return "list of tasks";
 #endif
     if ((size_t)PyCode_Type.tp_basicsize != CODE_SIZE) return "code object";
     PyFrameObject *frame = PyEval_GetFrame();
@@ -151,7 +143,7 @@ static const char *find_mismatch(void) {
     Py_DECREF(code);
     raw_frame copy;
     bool same =
-        cp_read(&memory, running_frame(state), &copy, FRAME_HEAD_SIZE) && view_frame(&copy).code == (uintptr_t)code;
+        cp_read(memory, running_frame(state), &copy, FRAME_HEAD_SIZE) && view_frame(&copy).code == (uintptr_t)code;
     return same ? NULL : "frame";
 }
 
@@ -200,7 +192,8 @@ static void mark_plumbing(void) {
 
 int cp_python_walker_install(void) {
     if (installed || PyInterpreterState_Get() != PyInterpreterState_Main()) return 0;
-    const char *mismatch = find_mismatch();
+    static cp_memory memory;
+    const char *mismatch = find_mismatch(&memory);
     if (mismatch) {
         PyErr_Format(
             PyExc_ImportError,
@@ -211,7 +204,7 @@ int cp_python_walker_install(void) {
     }
     installed = true;
     cp_py_code_install();
-    cp_py_asyncio_install();
+    cp_py_asyncio_install(&memory);
     cp_py_thread_names_install();
     if (watch_for_exit() < 0 || cp_py_qualified_names_install() < 0) return -1;
     closer = 0;
