@@ -6,7 +6,16 @@ import pytest
 
 pytest_plugins = ["export_profiles", "query_support", "services_support"]  # for their fixtures
 
-ONE_TRY = ("single_step", "soak", "fuzzing", "never_interrupted", "torn", "failed_allocation", "suites")
+ONE_TRY = (
+    "single_step",
+    "soak",
+    "fuzzing",
+    "never_interrupted",
+    "handler_decides",
+    "torn",
+    "failed_allocation",
+    "suite",
+)
 CRASH_OR_HANG = [
     r"status -\d",
     r"status 13[2-9]\b",

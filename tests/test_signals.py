@@ -35,6 +35,11 @@ def test_waits_called_from_python_are_never_interrupted(tmp_path, loader):
     assert stacks(profile).under("<module>").under("wait_once").total > 0.3
 
 
+def test_no_thread_is_cancelled_inside_our_handler(tmp_path):
+    profile, _ = record(tmp_path, native("habits.c"), "cancels_its_threads", options=["--rate", 20000])
+    assert cpu_under(profile, "work") == approx(0.1, abs=0.03)
+
+
 def test_the_program_keeps_its_own_profiling_timer(tmp_path):
     profile, result = record(tmp_path, native("signals.c"), "own_handlers")
     profs, alarms = map(int, result.stdout.split())

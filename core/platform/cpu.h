@@ -21,6 +21,16 @@ typedef struct {
 // From the ucontext_t of a signal handler, or of getcontext.
 void cp_registers_from_context(cp_registers *registers, const void *context);
 
+typedef struct {
+    long number;
+    uintptr_t arguments[4];
+} cp_system_call;
+
+// Whether a signal handler's context may have been put back to the start of a system call, and which.
+bool cp_system_call_at(const void *context, cp_system_call *call);
+// Makes the context go on as if that call had returned `result`.
+void cp_system_call_skip(void *context, long result);
+
 // Whether these bytes could be the ones before a return address.
 bool cp_ends_with_call(const uint8_t code[CP_CALL_SIZE]);
 

@@ -18,8 +18,9 @@ typedef struct {
     uintptr_t tags[CP_MEMORY_SLOTS]; // a page's address, plus the pass that last read it
 } cp_memory;
 
-// A copying cp_memory holds a descriptor, so it belongs to the thread that opened it.
-bool cp_memory_open_copying(cp_memory *memory);
+// A copying cp_memory holds a descriptor, so it belongs to the thread that opened it. `slots` is a power of two, up to
+// CP_MEMORY_SLOTS.
+bool cp_memory_open_copying(cp_memory *memory, size_t slots);
 void cp_memory_close(cp_memory *memory);
 // Call before the first read of each walk.
 void cp_memory_begin_pass(cp_memory *memory);

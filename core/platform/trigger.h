@@ -19,8 +19,12 @@ void cp_interrupts_release(void);
 bool cp_interrupts_blocked(int64_t tid);
 
 uint64_t cp_scheduler_tick(void);
-// On the calling thread: a count that grows at each scheduler tick that finds it in user mode.
-uint64_t cp_user_ticks(void);
+
+// Nanoseconds, which grow by a tick at each scheduler tick that finds the thread in that mode.
+typedef struct {
+    uint64_t user, kernel;
+} cp_tick_counts;
+cp_tick_counts cp_tick_counts_of(int64_t tid);
 
 // The first fine trigger on an idle machine takes some 15 ms to set. This gets that over with, for other processes too.
 void cp_triggers_warm_up(void);
@@ -32,4 +36,8 @@ typedef struct {
 
 // Periods are of the thread's CPU time, and 0 switches that kind off. On failure errno says why.
 bool cp_trigger_set_tick(cp_trigger *trigger, int64_t tid, uint32_t token, uint64_t period);
+// For a thread in a long wait: withdraws a tick that fell as it entered, and lets none fall as it leaves. Such a tick
+// would be handled along with whatever breaks into the wait, and could change what becomes of the call.
+// Returns whether one was due.
+bool cp_trigger_hold_tick(const cp_trigger *trigger);
 bool cp_trigger_set_fine(cp_trigger *trigger, int64_t tid, uint32_t token, uint64_t period);

@@ -23,10 +23,11 @@ void cp_thread_disarm(cp_thread *thread) {
 // Scheduler ticks cost next to nothing, so fine periods only make up the rest of the rate. The period keeps changing a
 // little, so that periodic work cannot stay in step with it. A change forfeits the period under way, which the slight
 // shortening makes up for.
-static uint64_t fine_period(cp_sampler *sampler) {
+static uint64_t fine_period(cp_sampler *sampler, bool beside_ticks) {
+    uint64_t period = sampler->interval, tick = sampler->tick;
+    if (beside_ticks) period = CP_MIN(period * tick / (tick - period), tick);
     sampler->random = cp_mix(sampler->random, 1);
-    uint64_t period = sampler->interval * sampler->tick / (sampler->tick - sampler->interval);
-    return CP_MIN(period, sampler->tick) * (965 + sampler->random % 40) / 1000;
+    return period * (965 + sampler->random % 40) / 1000;
 }
 
 // With a fine trigger a context switch costs two thirds of a sample. A thread has none if its switches would cost more
@@ -43,8 +44,7 @@ static bool switches_too_often(const cp_sampler *sampler, cp_thread *thread) {
 
 // A system with no CPU clocks may have no timers on them either. Fine periods then serve alone.
 static void tune_without_ticks(cp_sampler *sampler, cp_thread *thread) {
-    sampler->random = cp_mix(sampler->random, 1);
-    thread->period = sampler->interval * (965 + sampler->random % 40) / 1000;
+    thread->period = fine_period(sampler, false);
     thread->tuned_cpu = thread->look_cpu;
     if (cp_trigger_set_fine(&thread->trigger, thread->info.tid, thread->watch->token, thread->period) || errno == ESRCH)
         return;
@@ -69,8 +69,8 @@ static void tune(cp_sampler *sampler, cp_thread *thread) {
             cp_sampler_problem(sampler, false, "some threads could not be sampled: %s", strerror(errno));
         return;
     }
-    if (first) thread->armed_time = thread->look_time;
-    thread->period = fine ? fine_period(sampler) : sampler->interval;
+    if (first) thread->armed_time = thread->look_time, cp_watch_take_ticks(thread->watch);
+    thread->period = fine ? fine_period(sampler, true) : sampler->interval;
     fine = fine && !sampler->fine_denied;
     if (fine && switches_too_often(sampler, thread) && !first) {
         cp_sampler_problem(sampler, true, "threads that switch very often are sampled at %" PRIu64 " Hz, to spare them",
@@ -102,6 +102,12 @@ static void go_deaf(cp_sampler *sampler, cp_thread *thread) {
                              cp_ledger_running(&thread->ledger, CP_CAUSE_TICK, thread->look_cpu, 0));
 }
 
+// Before Linux 6.13 a timer stops when its signal is withdrawn, as it may have been for another thread's sake. A thread
+// that is silent only in the kernel is in a long call, whose tick would be lost if the timer were set again.
+static bool ticks_have_stopped(const cp_sampler *sampler, const cp_thread *thread) {
+    return cp_tick_counts_of(thread->info.tid).user > thread->watch->user_ticks + sampler->interval + sampler->tick;
+}
+
 // Only for a thread seen running: one in sigwait does not show the signals that it waits for as blocked.
 void cp_thread_tend_triggers(cp_sampler *sampler, cp_thread *thread) {
     bool silent = thread->look_cpu > thread->heard_cpu + 2 * CP_MAX(sampler->interval, sampler->tick);
@@ -110,8 +116,7 @@ void cp_thread_tend_triggers(cp_sampler *sampler, cp_thread *thread) {
         thread->next_check = thread->look_time + (thread->period ? 20 * CP_MILLISECOND : CP_MILLISECOND);
         thread->deaf = false;
         if (!thread->watch) thread->watch = cp_watch_begin(thread->info.tid);
-        // Before Linux 6.13 a timer stops when its signal is withdrawn, as it may have been for another thread's sake.
-        if (thread->watch && thread->period) set_tick(sampler, thread);
+        if (thread->watch && thread->period && ticks_have_stopped(sampler, thread)) set_tick(sampler, thread);
         if (thread->watch && !thread->period) tune(sampler, thread);
     }
     // Soon at first, to find a thread that switches too often, and then often, to find that it has stopped.
@@ -120,4 +125,12 @@ void cp_thread_tend_triggers(cp_sampler *sampler, cp_thread *thread) {
     if (thread->watch && thread->period && sampler->interval < sampler->tick &&
         thread->look_cpu > thread->tuned_cpu + wait)
         tune(sampler, thread);
+}
+
+// Not sooner, for the start of the work after a held wait gets no ticks.
+void cp_thread_tend_wait(cp_sampler *sampler, cp_thread *thread) {
+    if (sampler->last_pass < thread->moved + 10 * CP_MILLISECOND) return;
+    thread->tick_held = true;
+    uint64_t ticked = cp_trigger_hold_tick(&thread->trigger) ? cp_watch_take_ticks(thread->watch).kernel : 0;
+    if (ticked > sampler->tick / 2) cp_thread_bill_withdrawn_tick(sampler, thread, ticked);
 }

@@ -91,6 +91,13 @@ void cp_watch_end(cp_watch *watch) {
     cp_pool_release(&watch_pool, watch->token);
 }
 
+cp_tick_counts cp_watch_take_ticks(cp_watch *watch) {
+    cp_tick_counts all = cp_tick_counts_of(watch->owner);
+    uint64_t user = atomic_exchange(&watch->user_ticks, all.user),
+             kernel = atomic_exchange(&watch->kernel_ticks, all.kernel);
+    return (cp_tick_counts){all.user - CP_MIN(user, all.user), all.kernel - CP_MIN(kernel, all.kernel)};
+}
+
 static cp_queued *claim(size_t first_slots) {
     cp_waker *wake = wake_recorder;
     size_t slot;
@@ -122,11 +129,9 @@ static void capture_and_queue(cp_queued *queued, cp_watch *watch, const cp_regis
 
 static void sample_self(cp_watch *watch, cp_interrupt_kind kind, void *context) {
     cp_cause cause = kind == CP_INTERRUPT_FINE ? CP_CAUSE_PERIOD : CP_CAUSE_TICK;
-    if (cause == CP_CAUSE_TICK && watch->fine_as_well) {
-        uint64_t before = watch->user_ticks;
-        watch->user_ticks = cp_user_ticks();
-        cause = watch->user_ticks != before ? CP_CAUSE_USER_TICK : CP_CAUSE_KERNEL_TICK;
-    }
+    cp_tick_counts ticks = cause == CP_CAUSE_TICK ? cp_watch_take_ticks(watch) : (cp_tick_counts){0};
+    if (cause == CP_CAUSE_TICK && watch->fine_as_well) cause = ticks.user ? CP_CAUSE_USER_TICK : CP_CAUSE_KERNEL_TICK;
+    uint64_t ticked = watch->dropped_last ? 0 : ticks.user + ticks.kernel;
     uint64_t delay = watch->alarm_delay;
     if (delay) cp_alarm_set(watch->alarm, delay);
     cp_queued *queued = claim(slot_count);
@@ -139,6 +144,7 @@ static void sample_self(cp_watch *watch, cp_interrupt_kind kind, void *context) 
     }
     if (!watch->data.handle) cp_thread_data_find(&watch->data, watch->owner);
     queued->cause = cause;
+    queued->ticked = ticked;
     queued->time = cp_now();
     if (!cp_thread_cpu_time(watch->data.tid, &queued->cpu)) queued->cpu = 0;
     cp_registers registers;

@@ -11,6 +11,7 @@ typedef struct cp_queued {
     cp_cause cause;
     int64_t tid;
     uint64_t time, cpu;
+    uint64_t ticked; // for a tick, the time of those since the last; 0 if not known
     cp_capture capture;
 } cp_queued;
 
@@ -20,9 +21,9 @@ typedef struct {
     atomic_bool fine_as_well; // as ticks
     atomic_int alarm;
     _Atomic uint64_t alarm_delay; // by which each sample puts the alarm off, unless it is 0
+    _Atomic uint64_t user_ticks, kernel_ticks;
     uint32_t token;
     bool dropped_last;
-    uint64_t user_ticks;
     cp_thread_data data;
     uintptr_t notes[CP_MAX_LANGUAGES][CP_WALK_NOTES];
     cp_memory memory;
@@ -43,6 +44,8 @@ uint64_t cp_queue_take_dropped(void);
 
 cp_watch *cp_watch_begin(int64_t tid);
 void cp_watch_end(cp_watch *watch);
+// Its thread's ticks since the last call.
+cp_tick_counts cp_watch_take_ticks(cp_watch *watch);
 cp_interrupt_handler cp_on_interrupt;
 
 // Captures the calling thread's stack for its marker at `time`.

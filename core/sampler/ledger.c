@@ -45,6 +45,10 @@ uint64_t cp_ledger_unclaimed(cp_ledger *ledger, uint64_t cpu, uint64_t period) {
     return unclaimed;
 }
 
+uint64_t cp_ledger_reach_of_tick(const cp_ledger *ledger, uint64_t cpu, uint64_t ticked, uint64_t tick) {
+    return ticked ? CP_MIN(CP_MAX(ledger->cpu + ticked, cpu - CP_MIN(tick, cpu)), cpu) : cpu;
+}
+
 cp_share cp_ledger_running(cp_ledger *ledger, cp_cause cause, uint64_t cpu, uint64_t period) {
     set_aside_missed(ledger, cause, cpu, period);
     bool in_kernel = cause == CP_CAUSE_KERNEL_TICK;

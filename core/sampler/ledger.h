@@ -35,6 +35,9 @@ uint64_t cp_ledger_off_owed(const cp_ledger *ledger, uint64_t time, uint64_t cpu
 // Takes the system's latest count of queued time. The new part of it goes to running samples if `to_running`.
 void cp_ledger_note_queued(cp_ledger *ledger, uint64_t time, uint64_t cpu, uint64_t queued, bool to_running);
 
+// How far along the CPU clock a tick's sample stands for, where there are no fine periods. One that falls in a system
+// call is taken only as the call ends, at `cpu`, but stands for no more than its `ticked` time.
+uint64_t cp_ledger_reach_of_tick(const cp_ledger *ledger, uint64_t cpu, uint64_t ticked, uint64_t tick);
 // The share of a running sample.
 cp_share cp_ledger_running(cp_ledger *ledger, cp_cause cause, uint64_t cpu, uint64_t period);
 // Takes the kernel time that is still waiting for a sample of its own.

@@ -27,14 +27,14 @@ cprof_status cp_sampler_create(const cp_sink *sink, cp_sampler **made) {
     cp_threads_open(sampler);
     sampler->frames.modules.learn = learner;
     sampler->capture = malloc(sizeof *sampler->capture);
-    if (!sampler->capture || !(sampler->list = cp_thread_list_open()) || !cp_memory_open_copying(&sampler->memory) ||
-        !cp_memory_open_copying(&sampler->frames.modules.memory) || !cp_queue_open(sink->wake)) {
+    if (!sampler->capture || !(sampler->list = cp_thread_list_open()) ||
+        !cp_memory_open_copying(&sampler->memory, CP_MEMORY_SLOTS) ||
+        !cp_memory_open_copying(&sampler->frames.modules.memory, 64) || !cp_queue_open(sink->wake)) {
         cprof_status status = cp_fail(CPROF_ERROR_IO, "cannot set up sampling: %s", strerror(errno));
         cp_sampler_destroy(sampler);
         *made = NULL;
         return status;
     }
-    sampler->frames.modules.memory.unused_slots = ~(size_t)63;
     cp_frames_clear(&sampler->frames);
     return CPROF_OK;
 }
@@ -70,7 +70,10 @@ static size_t look_at_active(cp_sampler *sampler) {
     size_t count = 0;
     for (size_t i = 0; i < sampler->threads.count; i++) {
         cp_thread *thread = sampler->threads.items[i];
-        if (thread->waiting) continue;
+        if (thread->waiting) {
+            if (!thread->tick_held) cp_thread_tend_wait(sampler, thread);
+            continue;
+        }
         if (thread->info.tid != sampler->own_tid) cp_thread_look(sampler, thread);
         bring_forward(sampler, i, count++);
     }

@@ -53,6 +53,18 @@ void cp_thread_bill_wait(cp_sampler *sampler, cp_thread *thread, uint64_t time) 
     if (thread->waiting) bill_wait(sampler, thread, time, thread->look_cpu);
 }
 
+static cp_share running_share(cp_sampler *sampler, cp_thread *thread, cp_cause cause, uint64_t cpu, uint64_t ticked) {
+    if (cause == CP_CAUSE_TICK) cpu = cp_ledger_reach_of_tick(&thread->ledger, cpu, ticked, sampler->tick);
+    return cp_ledger_running(&thread->ledger, cause, cpu, thread->period);
+}
+
+void cp_thread_bill_withdrawn_tick(cp_sampler *sampler, cp_thread *thread, uint64_t ticked) {
+    cp_cause cause = thread->trigger.fine >= 0 ? CP_CAUSE_KERNEL_TICK : CP_CAUSE_TICK;
+    thread->heard_cpu = thread->wait_cpu;
+    emit(sampler, thread, thread->wait.time, running_share(sampler, thread, cause, thread->wait_cpu, ticked),
+         seen_at(&thread->wait, CP_STATE_RUNNING));
+}
+
 static void end_wait(cp_sampler *sampler, cp_thread *thread, uint64_t time, uint64_t cpu) {
     note_queued(sampler, thread, time, cpu);
     // The wait ended before the work that followed it.
@@ -142,7 +154,7 @@ void cp_thread_take_capture(cp_sampler *sampler, cp_thread *thread, cp_queued *q
     if (thread->waiting && cpu > thread->wait_cpu) end_wait(sampler, thread, time, cpu);
     if (!thread->waiting) explain_absence(sampler, thread, time, cpu);
     uint64_t set_aside = thread->ledger.kernel;
-    cp_share share = cp_ledger_running(&thread->ledger, queued->cause, cpu, thread->period);
+    cp_share share = running_share(sampler, thread, queued->cause, cpu, queued->ticked);
     bool missed = thread->ledger.kernel > set_aside;
     if (missed && thread->run.time) narrow_kernel_stack(thread, !set_aside);
     if (sight(sampler, thread, &queued->capture, &thread->run, time)) {
@@ -196,6 +208,7 @@ static void begin_wait(cp_sampler *sampler, cp_thread *thread, const cp_blocked_
     thread->failed_reads = 0;
     thread->unseen = 0;
     thread->waiting = true;
+    thread->tick_held = !thread->period;
     thread->wait_cpu = cpu;
     // A first sample now, so that a stream that stops short still shows the wait.
     bill_wait(sampler, thread, cp_now(), cpu);

@@ -52,6 +52,7 @@ typedef struct {
     uint64_t heard_cpu;  // its CPU clock at its last interrupt
     uint64_t next_check; // of its triggers
     bool deaf;           // it blocks the signal
+    bool tick_held;      // in its present wait
     uint64_t armed_time, tuned_time, tuned_cpu, tuned_switches;
 } cp_thread;
 
@@ -116,6 +117,7 @@ static inline bool cp_thread_read_clock(const cp_sampler *sampler, cp_thread *th
 
 // arming.c: their triggers.
 void cp_thread_tend_triggers(cp_sampler *sampler, cp_thread *thread);
+void cp_thread_tend_wait(cp_sampler *sampler, cp_thread *thread);
 void cp_thread_switch_off(cp_thread *thread);
 // For a thread that has ended, or once no handler can run.
 void cp_thread_disarm(cp_thread *thread);
@@ -126,6 +128,8 @@ void cp_thread_take_capture(cp_sampler *sampler, cp_thread *thread, cp_queued *q
 // Reads its CPU clock, and its stack if it has begun a wait. Returns whether it has run since the last look.
 bool cp_thread_look(cp_sampler *sampler, cp_thread *thread);
 void cp_thread_bill_wait(cp_sampler *sampler, cp_thread *thread, uint64_t time);
+// The sample that a tick in the call where the thread now waits would have given.
+void cp_thread_bill_withdrawn_tick(cp_sampler *sampler, cp_thread *thread, uint64_t ticked);
 void cp_thread_settle(cp_sampler *sampler, cp_thread *thread, uint64_t time);
 void cp_thread_bill_unsampled(cp_sampler *sampler, cp_thread *thread, uint64_t time, cp_share share);
 

@@ -74,7 +74,7 @@ static void check_reading(cp_memory *memory) {
 TEST(wild_pointers_fail_to_read_and_never_fault) {
     cp_memory memory = {0};
     check_reading(&memory);
-    assert_true(cp_memory_open_copying(&memory));
+    assert_true(cp_memory_open_copying(&memory, CP_MEMORY_SLOTS));
     check_reading(&memory);
     cp_memory_close(&memory);
 }
@@ -95,6 +95,15 @@ TEST(kernel_time_goes_to_kernel_samples_and_the_total_is_exact) {
     assert_int_equal(shares[0] + shares[1] + cp_ledger_running(&ledger, CP_CAUSE_TICK, total, 0).cpu, total);
 }
 
+TEST(a_tick_that_is_taken_late_stands_for_its_own_time) {
+    const uint64_t ms = CP_MILLISECOND, tick = 4 * ms;
+    const cp_ledger ledger = {.grain = CP_MICROSECOND, .cpu = 100 * ms};
+    assert_int_equal(cp_ledger_reach_of_tick(&ledger, 107 * ms, tick, tick), 104 * ms);
+    assert_int_equal(cp_ledger_reach_of_tick(&ledger, 101 * ms, tick, tick), 101 * ms); // never ahead of the clock
+    assert_int_equal(cp_ledger_reach_of_tick(&ledger, 120 * ms, tick, tick), 116 * ms); // nor far behind it
+    assert_int_equal(cp_ledger_reach_of_tick(&ledger, 107 * ms, 0, tick), 107 * ms);
+}
+
 TEST(queued_time_goes_to_running_samples_and_the_rest_to_waits) {
     const uint64_t ms = CP_MILLISECOND;
     cp_ledger ledger = {.grain = CP_MICROSECOND};
@@ -110,6 +119,7 @@ int main(void) {
         cmocka_unit_test(another_threads_clock_stack_and_position_are_found_without_its_help),
         cmocka_unit_test(wild_pointers_fail_to_read_and_never_fault),
         cmocka_unit_test(kernel_time_goes_to_kernel_samples_and_the_total_is_exact),
+        cmocka_unit_test(a_tick_that_is_taken_late_stands_for_its_own_time),
         cmocka_unit_test(queued_time_goes_to_running_samples_and_the_rest_to_waits),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

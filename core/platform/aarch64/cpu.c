@@ -1,5 +1,7 @@
 #include "platform/cpu.h"
 
+#include "platform/memory.h"
+
 #include <ucontext.h>
 
 void cp_registers_from_context(cp_registers *registers, const void *context) {
@@ -8,6 +10,19 @@ void cp_registers_from_context(cp_registers *registers, const void *context) {
     registers->values[CP_REGISTER_SP] = saved->sp;
     registers->pc = saved->pc;
     registers->known = UINT32_MAX;
+}
+
+bool cp_system_call_at(const void *context, cp_system_call *call) {
+    const uint32_t svc = 0xd4000001;
+    const mcontext_t *saved = &((const ucontext_t *)context)->uc_mcontext;
+    *call = (cp_system_call){(long)saved->regs[8], {saved->regs[0], saved->regs[1], saved->regs[2], saved->regs[3]}};
+    return cp_page_is_readable(saved->pc) && cp_instruction_at((const uint8_t *)saved->pc) == svc;
+}
+
+void cp_system_call_skip(void *context, long result) {
+    mcontext_t *saved = &((ucontext_t *)context)->uc_mcontext;
+    saved->pc += CP_SYSTEM_CALL_SIZE;
+    saved->regs[0] = (uint64_t)result;
 }
 
 // bl, or blr with any register.

@@ -8,6 +8,7 @@ enum { CP_SIGNS_RETURN_ADDRESSES = true };
 // Holds the return address until a function saves it.
 #define CP_REGISTER_LINK 30
 enum { CP_INSTRUCTION_SIZE = 4, CP_CALL_SIZE = CP_INSTRUCTION_SIZE, CP_PROLOGUE_SIZE = CP_INSTRUCTION_SIZE };
+enum { CP_SYSTEM_CALL_SIZE = CP_INSTRUCTION_SIZE };
 
 // Copies memory that is not ours. A sanitizer in the program would take a memcpy of its stack for an overflow.
 __attribute__((no_sanitize("address", "thread"))) static inline void cp_raw_copy(void *to, const void *from,

@@ -5,8 +5,6 @@
 #include "platform/linux/wake.h"
 #include "platform/platform.h"
 
-#include <stdlib.h>
-#include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -17,17 +15,13 @@ int cp_alarm_create(void) {
     return syscall(SYS_timer_create, CLOCK_MONOTONIC, &event, &alarm) == 0 ? alarm : CP_NO_ALARM;
 }
 
-// -1 if unknown.
-static long filter_count(int64_t tid) {
-    static const char label[] = "\nSeccomp_filters:";
-    char status[4096];
-    const char *line = cp_task_file_read(tid, "status", NULL, status, sizeof status) ? strstr(status, label) : NULL;
-    return line ? strtol(line + strlen(label), NULL, 10) : -1;
+static bool count_filters(int64_t tid, uint64_t *count) {
+    return cp_task_status_read(tid, "\nSeccomp_filters:", 10, count);
 }
 
 bool cp_alarm_may_be_set_by(int64_t tid) {
-    long filters = filter_count(tid);
-    return filters == 0 || (filters > 0 && filters == filter_count(cp_thread_id()));
+    uint64_t theirs, ours;
+    return count_filters(tid, &theirs) && (!theirs || (count_filters(cp_thread_id(), &ours) && theirs == ours));
 }
 
 void cp_alarm_set(int alarm, uint64_t delay) {

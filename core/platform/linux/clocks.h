@@ -5,7 +5,8 @@
 #include <time.h>
 
 typedef enum {
-    CP_CLOCK_USER_TICKS = 1, // advances at each scheduler tick that finds the thread in user mode
+    CP_CLOCK_TICKS = 0,      // advances at each scheduler tick that finds the thread running
+    CP_CLOCK_USER_TICKS = 1, // and this, at each that finds it in user mode
     CP_CLOCK_EXACT = 2,
 } cp_clock_kind;
 

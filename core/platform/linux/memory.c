@@ -11,8 +11,9 @@
 enum { COPIES_SIZE = CP_MEMORY_SLOTS * CP_MEMORY_PAGE };
 
 // Writing to a mapped file copies memory safely in one call that, unlike process_vm_readv, no sandbox denies.
-bool cp_memory_open_copying(cp_memory *memory) {
-    *memory = (cp_memory){.copies_fd = cp_call_is_allowed(SYS_memfd_create) ? memfd_create("cprof", MFD_CLOEXEC) : -1};
+bool cp_memory_open_copying(cp_memory *memory, size_t slots) {
+    *memory = (cp_memory){.copies_fd = cp_call_is_allowed(SYS_memfd_create) ? memfd_create("cprof", MFD_CLOEXEC) : -1,
+                          .unused_slots = ~(slots - 1)};
     if (memory->copies_fd < 0) return false;
     bool has_file = ftruncate(memory->copies_fd, COPIES_SIZE) == 0;
     if (!has_file) close(memory->copies_fd), memory->copies_fd = -1;

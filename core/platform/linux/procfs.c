@@ -1,9 +1,12 @@
 #include "platform/linux/procfs.h"
 
+#include "base/output.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -27,4 +30,14 @@ bool cp_task_file_read(int64_t tid, const char *name, int *kept, char *text, siz
     text[got > 0 ? got : 0] = 0;
     errno = error;
     return got >= 0;
+}
+
+bool cp_task_status_read(int64_t tid, const char *label, int base, uint64_t *number) {
+    char path[64];
+    snprintf(path, sizeof path, "/proc/self/task/%" PRId64 "/status", tid);
+    cp_bytes status = {0};
+    const char *line = cp_read_file(path, &status) == CPROF_OK ? strstr((char *)status.data, label) : NULL;
+    if (line) *number = strtoull(line + strlen(label), NULL, base);
+    cp_bytes_free(&status);
+    return line;
 }

@@ -1,4 +1,5 @@
 #include "platform/linux/procfs.h"
+#include "platform/linux/restart.h"
 #include "platform/memory.h"
 #include "platform/linux/sandbox.h"
 #include "platform/platform.h"
@@ -97,15 +98,16 @@ cp_thread_position cp_thread_locate(int64_t tid, cp_thread_files *files, cp_bloc
     *at = (cp_blocked_at){0};
     if (!cp_task_file_read(tid, "syscall", &files->position, text, sizeof text))
         return errno == ESRCH ? CP_THREAD_GONE : locate_roughly(tid);
-    char *last = strrchr(text, ' ');
-    if (!last) return CP_THREAD_RUNNABLE;
-    *last = 0;
-    const char *before_last = strrchr(text, ' ');
-    if (!before_last) return CP_THREAD_RUNNABLE;
-    at->pc = strtoull(last + 1, NULL, 16);
-    at->sp = strtoull(before_last + 1, NULL, 16);
-    if (*text != '-') at->waits_on = strtoull(strchr(text, ' '), NULL, 16);
-    long call = strtol(text, NULL, 10);
+    char *rest;
+    long call = strtol(text, &rest, 10);
+    uintptr_t words[8];
+    size_t count = 0;
+    while (*rest == ' ' && count < CP_COUNT(words)) words[count++] = strtoull(rest, &rest, 16);
+    if (count < 2) return CP_THREAD_RUNNABLE;
+    if (call == SYS_restart_syscall && count > 4 && words[1] == CP_RESUMED_WAIT) count = 4;
+    at->sp = words[count - 2];
+    at->pc = words[count - 1];
+    if (call >= 0) at->waits_on = words[0];
     at->polls = call == SYS_epoll_pwait || call == SYS_epoll_pwait2;
 #ifdef SYS_epoll_wait
     at->polls |= call == SYS_epoll_wait;

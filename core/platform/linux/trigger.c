@@ -3,15 +3,15 @@
 
 #include "platform/linux/clocks.h"
 #include "platform/linux/procfs.h"
+#include "platform/linux/perf.h"
+#include "platform/linux/restart.h"
 #include "platform/linux/sandbox.h"
 #include "platform/platform.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/perf_event.h>
 #include <signal.h>
 #include <stdatomic.h>
-#include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -62,9 +62,13 @@ static void handle(int number, siginfo_t *info, void *context) {
     uint32_t value = (uint32_t)info->si_value.sival_int;
     bool tick = info->si_code == SI_TIMER && (value & ~TOKEN_MASK) == TIMER_MARK;
     bool fine = info->si_code == POLL_IN && (unsigned)info->si_fd < MAX_FINE_FD;
-    if (tick) on_interrupt(CP_INTERRUPT_TICK, value & TOKEN_MASK, context);
+    if (tick) {
+        cp_call_end_if_program_would(context);
+        on_interrupt(CP_INTERRUPT_TICK, value & TOKEN_MASK, context);
+    }
     if (fine) on_interrupt(CP_INTERRUPT_FINE, token_by_fd[info->si_fd], context);
     if (!(tick || fine) || shared_with_go) pass_to_program(number, info, context);
+    if (tick || fine) cp_call_resume_timed_wait(context, SIGNAL);
     errno = saved;
 }
 
@@ -77,7 +81,8 @@ void cp_interrupts_claim(cp_interrupt_handler *handler) {
     shared_with_go = handled && is_gos(found);
     struct sigaction ours = {.sa_sigaction = handle, .sa_flags = SA_SIGINFO | SA_ONSTACK};
     ours.sa_flags |= handled ? found->sa_flags & SA_RESTART : SA_RESTART;
-    sigfillset(&ours.sa_mask);
+    // sigfillset would leave out the C library's own, by which a thread could be cancelled inside the handler.
+    memset(&ours.sa_mask, 0xff, sizeof ours.sa_mask);
     sigaction(SIGNAL, &ours, NULL);
 }
 
@@ -95,16 +100,14 @@ static void withdraw_pending(const struct sigaction *next) {
 
 void cp_interrupts_release(void) { withdraw_pending(&program_actions[program_action]); }
 
-static bool lists_signal(const char *status, const char *label) {
-    const char *line = strstr(status, label);
-    return line && strtoull(line + strlen(label), NULL, 16) >> (SIGNAL - 1) & 1;
+static bool lists_signal(int64_t tid, const char *label) {
+    uint64_t signals;
+    return cp_task_status_read(tid, label, 16, &signals) && signals >> (SIGNAL - 1) & 1;
 }
 
 bool cp_interrupts_blocked(int64_t tid) {
-    char status[4096];
-    if (!cp_task_file_read(tid, "status", NULL, status, sizeof status) || !lists_signal(status, "\nSigBlk:"))
-        return false;
-    if (lists_signal(status, "\nSigPnd:")) withdraw_pending(NULL);
+    if (!lists_signal(tid, "\nSigBlk:")) return false;
+    if (lists_signal(tid, "\nSigPnd:")) withdraw_pending(NULL);
     return true;
 }
 
@@ -113,9 +116,11 @@ uint64_t cp_scheduler_tick(void) {
     return clock_getres(CLOCK_MONOTONIC_COARSE, &resolution) == 0 ? (uint64_t)resolution.tv_nsec : 10000000;
 }
 
-uint64_t cp_user_ticks(void) {
-    uint64_t ns;
-    return cp_clock_read(cp_thread_clock(0, CP_CLOCK_USER_TICKS), &ns) ? ns : 0;
+cp_tick_counts cp_tick_counts_of(int64_t tid) {
+    uint64_t user, both;
+    bool known = cp_clock_read(cp_thread_clock(tid, CP_CLOCK_USER_TICKS), &user) &&
+                 cp_clock_read(cp_thread_clock(tid, CP_CLOCK_TICKS), &both);
+    return known ? (cp_tick_counts){user, both - user} : (cp_tick_counts){0};
 }
 
 bool cp_trigger_set_tick(cp_trigger *trigger, int64_t tid, uint32_t token, uint64_t period) {
@@ -134,15 +139,18 @@ bool cp_trigger_set_tick(cp_trigger *trigger, int64_t tid, uint32_t token, uint6
     return syscall(SYS_timer_settime, trigger->tick, 0, &(struct itimerspec){every, every}, NULL) == 0;
 }
 
+bool cp_trigger_hold_tick(const cp_trigger *trigger) {
+    enum { WAY_OUT_OF_A_WAIT = 50000 }; // ns
+    struct itimerspec timer;
+    if (trigger->tick < 0 || syscall(SYS_timer_gettime, trigger->tick, &timer) != 0) return false;
+    if (timer.it_value.tv_sec || timer.it_value.tv_nsec >= WAY_OUT_OF_A_WAIT) return false;
+    bool due = timer.it_value.tv_nsec == 1; // as the kernel shows a timer that has expired and not yet fired
+    timer.it_value.tv_nsec = WAY_OUT_OF_A_WAIT;
+    return syscall(SYS_timer_settime, trigger->tick, 0, &timer, NULL) == 0 && due;
+}
+
 static int open_event(int64_t tid, uint64_t period) {
-    struct perf_event_attr event = {.type = PERF_TYPE_SOFTWARE,
-                                    .size = sizeof event,
-                                    .config = PERF_COUNT_SW_TASK_CLOCK,
-                                    .sample_period = period,
-                                    .exclude_kernel = true,
-                                    .exclude_hv = true};
-    if (!cp_call_is_allowed(SYS_perf_event_open)) return -1;
-    return (int)syscall(SYS_perf_event_open, &event, (int)tid, -1, -1, PERF_FLAG_FD_CLOEXEC);
+    return cp_perf_open((struct perf_event_attr){.config = PERF_COUNT_SW_TASK_CLOCK, .sample_period = period}, tid);
 }
 
 // An event that never fires, and stays open.

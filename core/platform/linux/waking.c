@@ -1,14 +1,12 @@
 // A perf event that only logs the thread's context switches, and signals at each.
 #include "platform/waking.h"
 
+#include "platform/linux/perf.h"
 #include "platform/linux/procfs.h"
-#include "platform/linux/sandbox.h"
 #include "platform/service.h"
 
-#include <linux/perf_event.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
@@ -21,16 +19,9 @@ static bool signals_for_records(void) {
 }
 
 bool cp_waking_open(cp_waking *waking, int64_t tid) {
-    struct perf_event_attr event = {.type = PERF_TYPE_SOFTWARE,
-                                    .size = sizeof event,
-                                    .config = PERF_COUNT_SW_DUMMY,
-                                    .context_switch = true,
-                                    .watermark = true,
-                                    .wakeup_watermark = 1,
-                                    .exclude_kernel = true,
-                                    .exclude_hv = true};
-    if (!cp_call_is_allowed(SYS_perf_event_open) || !signals_for_records()) return false;
-    int fd = (int)syscall(SYS_perf_event_open, &event, (int)tid, -1, -1, PERF_FLAG_FD_CLOEXEC);
+    struct perf_event_attr event = {
+        .config = PERF_COUNT_SW_DUMMY, .context_switch = true, .watermark = true, .wakeup_watermark = 1};
+    int fd = signals_for_records() ? cp_perf_open(event, tid) : -1;
     if (fd < 0) return false;
     bool watched = cp_descriptor_is_spare(fd) && cp_service_watch(fd);
     void *ring = watched ? mmap(NULL, ring_size(), PROT_READ, MAP_SHARED, fd, 0) : MAP_FAILED;

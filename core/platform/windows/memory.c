@@ -15,8 +15,8 @@ void cp_discard_memory(void *start, size_t size) {
 
 void *cp_shared_create(size_t size, int64_t *id) { return *id = -1, cp_reserve_memory(size); }
 
-bool cp_memory_open_copying(cp_memory *memory) {
-    *memory = (cp_memory){.pass = 1, .copies = cp_reserve_memory(CP_MEMORY_SLOTS * CP_MEMORY_PAGE)};
+bool cp_memory_open_copying(cp_memory *memory, size_t slots) {
+    *memory = (cp_memory){.pass = 1, .copies = cp_reserve_memory(slots * CP_MEMORY_PAGE), .unused_slots = ~(slots - 1)};
     return memory->copies;
 }
 

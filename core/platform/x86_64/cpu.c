@@ -13,6 +13,19 @@ void cp_registers_from_context(cp_registers *registers, const void *context) {
     registers->known = (1u << CP_REGISTER_COUNT) - 1;
 }
 
+// The instruction leaves the address of the next one in rcx.
+bool cp_system_call_at(const void *context, cp_system_call *call) {
+    const greg_t *saved = ((const ucontext_t *)context)->uc_mcontext.gregs;
+    *call = (cp_system_call){saved[REG_RAX], {saved[REG_RDI], saved[REG_RSI], saved[REG_RDX], saved[REG_R10]}};
+    return saved[REG_RCX] == saved[REG_RIP] + CP_SYSTEM_CALL_SIZE;
+}
+
+void cp_system_call_skip(void *context, long result) {
+    greg_t *saved = ((ucontext_t *)context)->uc_mcontext.gregs;
+    saved[REG_RIP] += CP_SYSTEM_CALL_SIZE;
+    saved[REG_RAX] = result;
+}
+
 // The length of an indirect call (opcode ff /2) with this operand, or 0 if it is another instruction.
 static int indirect_call_length(uint8_t modrm, uint8_t sib) {
     int mod = modrm >> 6, base = modrm & 7;

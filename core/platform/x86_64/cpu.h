@@ -5,7 +5,7 @@
 
 enum { CP_REGISTER_FP = 6, CP_REGISTER_SP = 7, CP_REGISTER_COUNT = 16, CP_RED_ZONE = 128 };
 enum { CP_SIGNS_RETURN_ADDRESSES = false };
-enum { CP_CALL_SIZE = 8, CP_PROLOGUE_SIZE = 96 };
+enum { CP_CALL_SIZE = 8, CP_SYSTEM_CALL_SIZE = 2, CP_PROLOGUE_SIZE = 96 };
 
 // Copies memory that is not ours. A sanitizer in the program would take a memcpy of its stack for an overflow.
 static inline void cp_raw_copy(void *to, const void *from, size_t size) {

@@ -13,7 +13,8 @@ cprof_status cp_sampler_prepare(void) { return CPROF_OK; }
 
 cprof_status cp_sampler_create(const cp_sink *sink, cp_sampler **made) {
     cp_sampler *sampler = *made = calloc(1, sizeof *sampler);
-    if (!sampler || !cp_memory_open_copying(&sampler->memory)) return free(sampler), *made = NULL, cp_out_of_memory();
+    if (!sampler || !cp_memory_open_copying(&sampler->memory, CP_MEMORY_SLOTS))
+        return free(sampler), *made = NULL, cp_out_of_memory();
     sampler->sink = *sink;
     cp_threads_open(sampler);
     return CPROF_OK;

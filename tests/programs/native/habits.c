@@ -57,6 +57,50 @@ static void is_stopped_and_continued(void) {
     while (waitpid(child, NULL, WNOHANG) == 0) count_to(10000);
 }
 
+enum { SLEEPERS = 50, STOPS = 40, BETWEEN_STOPS = 60000 };
+static pthread_barrier_t all_sampled;
+
+FRAME void *sleep_through_stops(void *unused) {
+    spin(0.006);
+    pthread_barrier_wait(&all_sampled);
+    double start = now();
+    CHECK(usleep(STOPS * BETWEEN_STOPS) == 0 && now() - start >= STOPS * BETWEEN_STOPS / 1e6);
+    return unused;
+}
+
+static void is_stopped_in_timed_waits(void) {
+    pthread_t threads[SLEEPERS];
+    pthread_barrier_init(&all_sampled, NULL, SLEEPERS + 1);
+    for (int i = 0; i < SLEEPERS; i++) pthread_create(&threads[i], NULL, sleep_through_stops, NULL);
+    pthread_barrier_wait(&all_sampled);
+    pid_t self = getpid(), child = fork();
+    for (int i = 0; child == 0; i++) {
+        if (i == STOPS) _exit(0);
+        usleep(BETWEEN_STOPS);
+        kill(self, SIGSTOP);
+        usleep(1500);
+        kill(self, SIGCONT);
+    }
+    for (int i = 0; i < SLEEPERS; i++) pthread_join(threads[i], NULL);
+    await(child);
+}
+
+static void *count_until_cancelled(void *unused) {
+    pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, NULL); // NOLINT
+    while (!unused) count_to(1000);
+    return unused;
+}
+
+static void cancels_its_threads(void) {
+    for (int i = 0; i < 1000; i++) {
+        pthread_t thread;
+        pthread_create(&thread, NULL, count_until_cancelled, NULL);
+        usleep(2000);
+        pthread_cancel(thread);
+        pthread_join(thread, NULL);
+    }
+}
+
 static void on_fibre(void) { count_to(20000); }
 
 static void unmaps_its_fibres(void) {
@@ -130,6 +174,8 @@ int main(int argc, char **argv) {
                  CASE(locks_its_memory),
                  CASE(vforks),
                  CASE(is_stopped_and_continued),
+                 CASE(is_stopped_in_timed_waits),
+                 CASE(cancels_its_threads),
                  CASE(unmaps_its_fibres),
                  CASE(reads_our_signal_from_a_descriptor),
                  CASE(forks_while_the_loader_is_locked)};
