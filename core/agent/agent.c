@@ -47,6 +47,7 @@ static struct {
 } shared = {PTHREAD_MUTEX_INITIALIZER};
 
 static atomic_bool asked, pass_wanted;
+static atomic_bool away; // from step_aside until come_back is through
 static void run_agent(void *unused);
 static cp_service service = {.name = "cprof recorder", .run = run_agent};
 
@@ -58,6 +59,8 @@ typedef struct {
     size_t problems_sent;
     uint64_t next_retry;
 } agent;
+
+bool cp_agent_knows_process(void) { return shared.pid == getpid(); }
 
 static void want_pass(void) {
     pass_wanted = true;
@@ -292,7 +295,7 @@ static void see_recorder_off(void) {
 }
 
 void cp_agent_finish(int status) {
-    if (shared.pid != getpid()) return; // a child that no fork handler has seen
+    if (away || !cp_agent_knows_process()) return;
     pthread_mutex_lock(&shared.lock);
     shared.exiting = true;
     shared.exit_status = status;
@@ -318,9 +321,9 @@ static void join_remembered(void) {
         join(remembered.addresses[i], CP_JOIN_TIMEOUT, is_daemon(remembered.addresses[i]));
 }
 
-static atomic_bool away; // from step_aside until come_back is through
-
-static int64_t only_own_thread(void) { return shared.pid == getpid() && cp_own_thread_count() == 1 ? service.tid : 0; }
+static int64_t only_own_thread(void) {
+    return cp_own_thread_count() == 1 && cp_agent_knows_process() ? service.tid : 0;
+}
 
 static bool step_aside(void) {
     if (atomic_exchange(&away, true)) return false;
@@ -388,6 +391,6 @@ __attribute__((constructor(200))) static void set_up(void) {
     cp_condition_init(&shared.changed);
     shared.pid = getpid();
     pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
-    static const cp_recorder_handle handle = {only_own_thread, step_aside, come_back};
+    static cp_recorder_handle handle = {only_own_thread, step_aside, come_back};
     cp_preload_offer(&handle);
 }

@@ -14,6 +14,9 @@ void cp_agent_wait_until_left(const char *address, uint64_t timeout);
 // Sends all that is left to every controller, as the process exits. The agent arranges this for exit() itself.
 void cp_agent_finish(int status);
 
+// False in a child that no fork handler has seen.
+bool cp_agent_knows_process(void);
+
 // Adds a line to the problems of every profile of this process, present and future. Repeats are dropped.
 void cp_report_problem(const char *text);
 // As cprof_session_clear_pages, in every session that records this process.

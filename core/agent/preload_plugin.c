@@ -1,5 +1,5 @@
 // The stub that is preloaded into the programs of a session. It needs only libc, and opens the core locally, so that
-// none of the core's symbols reach the program. It also wraps the few calls that a second thread would make fail.
+// none of the core's symbols reach the program. It also wraps the few calls that cprof's presence would spoil.
 #include "agent/preload.h"
 #include "protocol/protocol.h"
 
@@ -8,9 +8,12 @@
 #include <grp.h>
 #include <limits.h>
 #include <linux/capability.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -18,6 +21,7 @@
 // A report can tell other Luas by their native frames, which compiled code does not have.
 #define NO_LUAJIT "there are no Lua frames, for cprof needs Lua 5.4, and this is LuaJIT"
 
+const cp_recorder_handle *cp_preload_recorder;
 static pid_t waiting_python;
 
 static void *open_core(void) {
@@ -56,13 +60,11 @@ __attribute__((constructor)) static void start(void) {
 
 __attribute__((destructor)) static void report_absence(void) {
     char problem[PATH_MAX + 128];
-    if (waiting_python != getpid() || dlopen(CORE, RTLD_NOW | RTLD_NOLOAD)) return;
+    if (cp_preload_recorder || !waiting_python || waiting_python != getpid()) return;
     snprintf(problem, sizeof problem, "%s was not recorded: install cprof in that Python, and do not start it with -S",
              program_invocation_name);
     join(problem);
 }
-
-const cp_recorder_handle *cp_preload_recorder;
 
 static int64_t recorder_thread(void) { return cp_preload_recorder ? cp_preload_recorder->thread() : 0; }
 
@@ -127,3 +129,39 @@ CHANGES_ALL_THREADS(setresuid, (uid_t ruid, uid_t euid, uid_t suid), ruid, euid,
 CHANGES_ALL_THREADS(setresgid, (gid_t rgid, gid_t egid, gid_t sgid), rgid, egid, sgid)
 CHANGES_ALL_THREADS(setgroups, (size_t n, const gid_t *groups), n, groups)
 CHANGES_ALL_THREADS(initgroups, (const char *user, gid_t group), user, group)
+
+static void expect_filter(long filter, bool on_all_threads) {
+    int saved = errno;
+    if (cp_preload_recorder) cp_preload_recorder->expect_filter((const struct sock_fprog *)filter, on_all_threads);
+    errno = saved;
+}
+
+static void expect_strict_mode(void) {
+    struct sock_filter kill = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_THREAD);
+    expect_filter((long)&(struct sock_fprog){1, &kill}, false);
+}
+
+static void expect_mode(long mode, long filter) {
+    if (mode == SECCOMP_MODE_STRICT) expect_strict_mode();
+    if (mode == SECCOMP_MODE_FILTER) expect_filter(filter, false);
+}
+
+// These two stand in for variadic functions. With fixed parameters they end in a jump, and add no frame to stacks.
+int wrapped_prctl(int option, long a, long b, long c, long d) __asm__("prctl");
+long wrapped_syscall(long number, long a, long b, long c, long d, long e, long f) __asm__("syscall");
+
+FIND_NEXT(prctl)
+int wrapped_prctl(int option, long a, long b, long c, long d) {
+    if (option == PR_SET_SECCOMP) expect_mode(a, b);
+    return next_prctl()(option, a, b, c, d);
+}
+
+#if __GLIBC_PREREQ(2, 34) // before, dlsym allocates, and an allocator may call this as it starts
+FIND_NEXT(syscall)
+long wrapped_syscall(long number, long a, long b, long c, long d, long e, long f) {
+    if (number == SYS_prctl && (int)a == PR_SET_SECCOMP) expect_mode(b, c);
+    if (number == SYS_seccomp && (int)a == SECCOMP_SET_MODE_STRICT && !(int)b) expect_strict_mode();
+    if (number == SYS_seccomp && (int)a == SECCOMP_SET_MODE_FILTER) expect_filter(c, b & SECCOMP_FILTER_FLAG_TSYNC);
+    return next_syscall()(number, a, b, c, d, e, f);
+}
+#endif

@@ -5,15 +5,18 @@
 #include "base/values.h"
 #include "buffer/writer.h"
 #include "platform/plugin.h"
+#include "platform/sandbox.h"
 
 #include <errno.h>
 #include <stdlib.h>
 
 static cp_rule_learner *_Atomic learner;
+static const long *_Atomic learner_call;
 
 cprof_status cp_sampler_prepare(void) {
     cp_plumbing_add((uintptr_t)cp_sampler_prepare);
-    if (!learner) learner = (cp_rule_learner *)cp_plugin_symbol("unwind", "cp_learn_rule");
+    if (!learner_call) learner_call = cp_plugin_symbol("unwind", "cp_learner_call");
+    if (!learner && learner_call) learner = (cp_rule_learner *)cp_plugin_symbol("unwind", "cp_learn_rule");
     return learner ? CPROF_OK : cp_fail(CPROF_ERROR_UNSUPPORTED, "cannot load libunwind: %s", cprof_last_error());
 }
 
@@ -208,6 +211,11 @@ static void begin_sampling(cp_sampler *sampler) {
 }
 
 void cp_sampler_configure(cp_sampler *sampler, uint64_t interval, bool native) {
+    if (native && !cp_call_is_allowed(*learner_call)) {
+        cp_sampler_problem(sampler, false,
+                           "a seccomp filter kills on mincore, which libunwind calls, so there are no native frames");
+        native = false;
+    }
     cp_queue_want_native(native);
     if (native && !sampler->native && sampler->interval) clear_frames(sampler); // the waits need reading again
     sampler->native = native;

@@ -6,6 +6,7 @@
 
 #include <libunwind.h>
 #include <string.h>
+#include <sys/syscall.h>
 
 // Exported for remote unwinders, but in no header.
 extern int UNW_OBJ(dwarf_search_unwind_table)(unw_addr_space_t, unw_word_t, unw_dyn_info_t *, unw_proc_info_t *, int,
@@ -170,6 +171,9 @@ static cp_rule take_step(unw_addr_space_t space, trial *state) {
     return spell_out(state, cfa, pc, fp);
 }
 
+// Before 1.8, libunwind makes this call as it starts.
+const long cp_learner_call = UNW_VERSION < UNW_VERSION_CODE(1, 8) ? SYS_mincore : -1;
+
 cp_rule_learner cp_learn_rule;
 
 cp_rule cp_learn_rule(const cp_rule_question *question) {
@@ -183,8 +187,10 @@ cp_rule cp_learn_rule(const cp_rule_question *question) {
     const cp_rule none = {.flags = CP_RULE_NONE};
     trial state = {question};
     cp_rule rule = space ? take_step(space, &state) : none;
-    // Where it cannot parse the unwind data, libunwind guesses that the caller is in the link register.
-    if (CP_SIGNS_RETURN_ADDRESSES && state.function && rule.flags & (CP_RULE_NONE | CP_RULE_PC_IN_LINK))
+    // Where it cannot parse the unwind data, libunwind guesses that the caller is in the link register or a frame
+    // record.
+    if (CP_SIGNS_RETURN_ADDRESSES && state.function &&
+        rule.flags & (CP_RULE_NONE | CP_RULE_PC_IN_LINK | CP_RULE_CFA_LOADED))
         rule = hide_signing_marks(space, &state) ? take_step(space, &state) : none;
     rule.function_distance = state.function ? (uint32_t)(question->pc - state.function) : CP_NO_FUNCTION;
     return rule;

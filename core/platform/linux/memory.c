@@ -1,6 +1,6 @@
 #include "platform/memory.h"
 
-#include "platform/linux/sandbox.h"
+#include "platform/sandbox.h"
 
 #include <errno.h>
 #include <fcntl.h>

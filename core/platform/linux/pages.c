@@ -1,6 +1,6 @@
 #include "platform/pages.h"
 
-#include "platform/linux/sandbox.h"
+#include "platform/sandbox.h"
 
 #include <sys/mman.h>
 #include <sys/shm.h>

@@ -1,6 +1,6 @@
 #include "platform/linux/perf.h"
 
-#include "platform/linux/sandbox.h"
+#include "platform/sandbox.h"
 
 #include <sys/syscall.h>
 #include <unistd.h>

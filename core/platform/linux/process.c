@@ -1,6 +1,6 @@
 #include "base/output.h"
 #include "platform/linux/clocks.h"
-#include "platform/linux/sandbox.h"
+#include "platform/sandbox.h"
 #include "platform/platform.h"
 
 #include <dirent.h>

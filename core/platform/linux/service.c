@@ -4,7 +4,7 @@
 #include "base/values.h"
 #include "platform/linux/clocks.h"
 #include "platform/linux/wake.h"
-#include "platform/linux/sandbox.h"
+#include "platform/sandbox.h"
 #include "platform/platform.h"
 
 #include <dirent.h>
@@ -123,6 +123,8 @@ static void watch_main_thread(void) {
 
 cprof_status cp_service_start(cp_service *service) {
     service->tid = 0;
+    if (!cp_sandbox_allows_threads())
+        return cp_fail(CPROF_ERROR_UNSUPPORTED, "a seccomp filter kills on system calls that cprof needs");
     if (!reserve_entry(&service->registration)) return cp_fail(CPROF_ERROR_STATE, "too many sessions at once");
     watch_main_thread();
     if (main_has_left && service != &keeper) start_keeper();

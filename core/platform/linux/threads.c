@@ -1,7 +1,7 @@
 #include "platform/linux/procfs.h"
 #include "platform/linux/restart.h"
 #include "platform/memory.h"
-#include "platform/linux/sandbox.h"
+#include "platform/sandbox.h"
 #include "platform/platform.h"
 
 #include <dirent.h>

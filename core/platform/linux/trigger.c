@@ -5,7 +5,7 @@
 #include "platform/linux/procfs.h"
 #include "platform/linux/perf.h"
 #include "platform/linux/restart.h"
-#include "platform/linux/sandbox.h"
+#include "platform/sandbox.h"
 #include "platform/platform.h"
 
 #include <errno.h>

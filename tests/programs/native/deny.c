@@ -12,7 +12,7 @@
 int main(int argc, char **argv) {
     CHECK(argc > 3);
     unsigned verdict = strcmp(argv[1], "kill") == 0 ? SECCOMP_RET_KILL_PROCESS : SECCOMP_RET_ERRNO | EPERM;
-    struct sock_filter steps[64] = {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr))};
+    struct sock_filter steps[1024] = {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr))};
     unsigned short count = 1;
     for (char *number = strtok(argv[2], ","); number; number = strtok(NULL, ",")) {
         steps[count++] =
