@@ -110,6 +110,21 @@ def test_go_still_preempts_its_threads(tmp_path):
     assert result.stdout == "done\n"
 
 
+def test_chromium_finds_no_second_thread_in_its_helpers(tmp_path):
+    quiet = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update"
+    options = ["--headless", *quiet.split(), "--disable-sync", f"--user-data-dir={tmp_path}/user"]
+    options += ["--no-sandbox"] if os.geteuid() == 0 else []
+    path, result = record(tmp_path, "chromium", *options, "--dump-dom", "data:text/html,<p>shown")
+    assert "<p>shown</p>" in result.stdout
+    assert "helpers allow no second thread" in problems(path)
+
+
+@pytest.mark.parametrize("sanitizer", ["address", "thread", "memory"])
+def test_a_sanitizer_finds_no_fault_of_ours(tmp_path, sanitizer):
+    run("clang", "-D_GNU_SOURCE", f"-fsanitize={sanitizer}", SOURCES / "habits.c", "-o", tmp_path / "app")
+    record(tmp_path, "setarch", "-R", tmp_path / "app", "nothing")
+
+
 def test_the_programs_own_pending_signal_is_not_withdrawn_with_ours(tmp_path):
     record(tmp_path, native("habits.c"), "reads_our_signal_from_a_descriptor")
 

@@ -22,7 +22,7 @@ def test_cprof_leaves_before_a_filter_that_it_could_not_bear(tmp_path, how):
     profile, result = record(tmp_path, native("confines.c"), how)
     assert result.stdout == "done\n"
     assert cpu_under(profile, "before") == approx(0.1, abs=0.02)
-    assert "recording ended at a seccomp filter" in problems(profile)
+    assert problems(profile).endswith("it has a seccomp filter that kills on cprof's calls")
 
 
 @pytest.mark.parametrize(("how", "processes"), [("no sockets", 1), ("no debugging on any thread", 3)])

@@ -42,6 +42,7 @@ static struct {
     size_t problem_count;
     uint64_t clears_asked, clears_done;
     bool exiting, stepping_aside;
+    const char *why_for_good; // if it is stepping aside never to come back
     int exit_status;
     uint64_t last_progress;
 } shared = {PTHREAD_MUTEX_INITIALIZER};
@@ -111,6 +112,12 @@ static void send_problems(agent *self) {
         cp_recording_problem(&self->recording, shared.problems[self->problems_sent], false);
 }
 
+static void step_off(agent *self, size_t i, const char *why_for_good) {
+    bool recorded = self->links[i].tap;
+    cp_link_finish(&self->links[i], &self->recording);
+    if (recorded && why_for_good) cp_link_refuse(&self->links[i], why_for_good);
+}
+
 // Returns false when no link is left.
 static bool answer_program(agent *self) {
     pthread_mutex_lock(&shared.lock);
@@ -120,7 +127,7 @@ static bool answer_program(agent *self) {
     for (size_t i = 0; i < shared.member_count; i++) {
         if (shared.exiting && self->open[i])
             UNLOCKED(cp_link_say_goodbye(&self->links[i], &self->recording, shared.exit_status));
-        if (shared.stepping_aside && self->open[i]) UNLOCKED(cp_link_finish(&self->links[i], &self->recording));
+        if (shared.stepping_aside && self->open[i]) UNLOCKED(step_off(self, i, shared.why_for_good));
     }
     bool linked = false;
     self->next_retry = UINT64_MAX;
@@ -325,11 +332,12 @@ static int64_t only_own_thread(void) {
     return cp_own_thread_count() == 1 && cp_agent_knows_process() ? service.tid : 0;
 }
 
-static bool step_aside(void) {
+static bool step_aside(const char *why_for_good) {
     if (atomic_exchange(&away, true)) return false;
     pthread_mutex_lock(&shared.lock);
     remember_controllers(false);
     shared.stepping_aside = true;
+    shared.why_for_good = why_for_good;
     see_recorder_off();
     shared.stepping_aside = false;
     reap_thread();

@@ -30,6 +30,11 @@ void cp_link_finish(cp_link *link, cp_recording *recording) {
     link->ending = true;
 }
 
+void cp_link_refuse(cp_link *link, const char *why) {
+    cp_channel_queue(&link->channel, &(cp_message){CP_MESSAGE_REFUSAL, .text = cp_text_of(why)});
+    link->ending = true;
+}
+
 static void carry_out(cp_link *link, cp_recording *recording, cp_request_kind kind) {
     const cp_start *options = &link->tap->options;
     link->rejoins = kind == CP_REQUEST_RESTART;
@@ -76,8 +81,7 @@ cprof_status cp_link_serve(cp_link *link, cp_recording *recording, cp_waker *wak
         else
             cp_fail(status, "the controller sent a message out of turn");
         if (status == CPROF_OK) continue;
-        cp_channel_queue(&link->channel, &(cp_message){CP_MESSAGE_REFUSAL, .text = cp_text_of(cprof_last_error())});
-        link->ending = true;
+        cp_link_refuse(link, cprof_last_error());
         return status;
     }
     return CPROF_OK;

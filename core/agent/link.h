@@ -16,6 +16,8 @@ typedef void cp_invited(cp_text address);
 cprof_status cp_link_serve(cp_link *link, cp_recording *recording, cp_waker *wake, cp_invited *invited);
 // Sends what is left of its recording, and ends.
 void cp_link_finish(cp_link *link, cp_recording *recording);
+// Ends, with a reason for the profile.
+void cp_link_refuse(cp_link *link, const char *why);
 void cp_link_say_goodbye(cp_link *link, cp_recording *recording, int status);
 static inline bool cp_link_is_over(const cp_link *link) {
     return link->channel.closed || link->channel.broken || (link->ending && !cp_channel_backlog(&link->channel));

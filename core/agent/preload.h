@@ -10,7 +10,8 @@ typedef struct {
     // Its id, if it is cprof's only thread here, or 0. Safe in a signal handler and after vfork.
     int64_t (*thread)(void);
     // Ends the thread and its links, as exec would. If this returns true, call come_back, which joins them again.
-    bool (*step_aside)(void);
+    // With a reason, which the profile gives, it is for good.
+    bool (*step_aside)(const char *why_for_good);
     void (*come_back)(void);
     // Call it before a seccomp filter is installed. cprof leaves for good, if it could not bear the filter.
     void (*expect_filter)(const struct sock_fprog *filter, bool on_all_threads);

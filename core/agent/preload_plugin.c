@@ -41,19 +41,41 @@ static void join(const char *problem) {
     if (join_all) join_all();
 }
 
+static int64_t recorder_thread(void) { return cp_preload_recorder ? cp_preload_recorder->thread() : 0; }
+
+static bool remove_recorder(int64_t tid, const char *why_for_good) {
+    if (!tid || !cp_preload_recorder->step_aside(why_for_good)) return false;
+    // The kernel counts a thread for a moment after it has been joined.
+    for (int tries = 1000; tries && syscall(SYS_tgkill, getpid(), (int)tid, 0) == 0; tries--) usleep(100);
+    return true;
+}
+
+// They abort if they find a second thread. Electron's and Qt's are the same.
+static bool is_chromiums_helper(int argc, char **argv) {
+    static const char handle[] = "--field-trial-handle=";
+    for (int i = 1; i < argc; i++)
+        if (strcmp(argv[i], "--type=zygote") == 0 || strncmp(argv[i], handle, strlen(handle)) == 0) return true;
+    return false;
+}
+
 static bool is_python(void) {
     char path[PATH_MAX] = "";
     return readlink("/proc/self/exe", path, sizeof path - 1) > 0 && strncmp(basename(path), "python", 6) == 0;
 }
 
+// These would take our atomics for races, and our memory for uninitialised.
+static bool has_sanitizer(void) { return dlsym(RTLD_DEFAULT, "__tsan_init") || dlsym(RTLD_DEFAULT, "__msan_init"); }
+
 // Python joins from its start-up hook: a handler set before it starts would show in signal.getsignal.
-__attribute__((constructor)) static void start(void) {
+__attribute__((constructor)) static void start(int argc, char **argv) {
     int saved = errno;
     bool wanted = getenv(CP_CONTROL_VARIABLE) || getenv(CP_SOCKET_VARIABLE);
     if (wanted && is_python())
         waiting_python = getpid();
-    else if (wanted && !dlsym(RTLD_DEFAULT, "__tsan_init")) // it would take our atomics for races
+    else if (wanted && !has_sanitizer())
         join(dlsym(RTLD_DEFAULT, "luaJIT_setmode") ? NO_LUAJIT : NULL);
+    if (is_chromiums_helper(argc, argv))
+        remove_recorder(recorder_thread(), "Chromium's helpers allow no second thread");
     dlerror();
     errno = saved;
 }
@@ -64,15 +86,6 @@ __attribute__((destructor)) static void report_absence(void) {
     snprintf(problem, sizeof problem, "%s was not recorded: install cprof in that Python, and do not start it with -S",
              program_invocation_name);
     join(problem);
-}
-
-static int64_t recorder_thread(void) { return cp_preload_recorder ? cp_preload_recorder->thread() : 0; }
-
-static bool remove_recorder(int64_t tid) {
-    if (!tid || !cp_preload_recorder->step_aside()) return false;
-    // The kernel counts a thread for a moment after it has been joined.
-    for (int tries = 1000; tries && syscall(SYS_tgkill, getpid(), (int)tid, 0) == 0; tries--) usleep(100);
-    return true;
 }
 
 static int restore_recorder(int result) {
@@ -103,7 +116,8 @@ static bool has_other_capabilities(int64_t tid) {
     FIND_NEXT(name)                                                                                                    \
     int name parameters {                                                                                              \
         int result = next_##name()(__VA_ARGS__);                                                                       \
-        if (result == 0 || (errno != EINVAL && errno != EUSERS) || !remove_recorder(recorder_thread())) return result; \
+        if (result == 0 || (errno != EINVAL && errno != EUSERS) || !remove_recorder(recorder_thread(), NULL))          \
+            return result;                                                                                             \
         return restore_recorder(next_##name()(__VA_ARGS__));                                                           \
     }
 
@@ -113,7 +127,7 @@ static bool has_other_capabilities(int64_t tid) {
     FIND_NEXT(name)                                                                                                    \
     int name parameters {                                                                                              \
         int64_t tid = recorder_thread();                                                                               \
-        if (!has_other_capabilities(tid) || !remove_recorder(tid)) return next_##name()(__VA_ARGS__);                  \
+        if (!has_other_capabilities(tid) || !remove_recorder(tid, NULL)) return next_##name()(__VA_ARGS__);            \
         return restore_recorder(next_##name()(__VA_ARGS__));                                                           \
     }
 

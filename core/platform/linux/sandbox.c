@@ -27,7 +27,7 @@ enum { OPTIONAL_COUNT = 9 };
 
 // Those that a program has survived by the time it loads cprof, or that cannot be tried.
 static const long ordinary[] = {SYS_openat, SYS_read,     SYS_pread64, SYS_close,   SYS_ioctl, SYS_prctl,
-                                SYS_mmap,   SYS_mprotect, SYS_munmap,  SYS_madvise, SYS_clone, SYS_exit};
+                                SYS_mmap,   SYS_mprotect, SYS_munmap,  SYS_madvise, SYS_exit};
 // Those that the program's own threads make for cprof, mostly in its signal handler.
 static const long on_program_threads[] = {SYS_rt_sigreturn,  SYS_rt_sigprocmask, SYS_rt_sigpending, SYS_rt_sigaction,
                                           SYS_clock_gettime, SYS_timer_settime,  SYS_gettid,        SYS_getpid,
@@ -95,8 +95,8 @@ cp_filter_effect cp_sandbox_expect(const struct sock_fprog *filter, bool on_all_
     unsigned killed = killed_by(filter, unusual, CP_COUNT(unusual));
     bool in_handler = killed_by(filter, on_program_threads, CP_COUNT(on_program_threads));
     if (in_handler || killed_by(filter, ordinary, CP_COUNT(ordinary))) killed |= NEEDED;
-    lethal |= killed;
+    lethal |= cp_filter_may_kill(filter, SYS_clone) ? killed | NEEDED : killed;
     tried = true;
-    if (!(killed & NEEDED)) return CP_SPARES_ALL;
-    return in_handler || on_all_threads ? CP_SPARES_NOTHING : CP_SPARES_PRESENT_THREADS;
+    if (in_handler || (on_all_threads && killed & NEEDED)) return CP_SPARES_NOTHING;
+    return lethal & NEEDED ? CP_SPARES_PRESENT_THREADS : CP_SPARES_ALL;
 }
