@@ -3,5 +3,5 @@
 .PHONY: suites
 suites:
 	TOOLS="$(TOOLS)" tools/setup suites
-	$(MAKE) $(BUILD)/venvs/main $(BUILD)/venvs/3.15
+	$(MAKE) -j$(JOBS) $(VENV_NAMES:%=$(BUILD)/venvs/%)
 	$(PYTEST) -s tests/suites/check_suites.py -k "$(SUITE)"

@@ -35,35 +35,46 @@ def output_of(folder, *command):
 def differences(failures):
     """What fails under cprof twice, and not without it. `failures(prefix, only)` runs a suite, or some of its tests."""
     found = failures(RECORDED, None)
+    print(len(found), "failed under cprof")
     found -= failures([], found) if found else set()
+    print("not in a plain run:", sorted(found))
     return found & failures(RECORDED, found) if found else found
 
 
-@pytest.fixture(scope="module")
-def newest_python(tmp_path_factory):
-    """A copy of our Python 3.15 with cprof, and with the tests that only Debian's unstable release has.
-
-    They may be of a later patch release, and then those of its fixes fail in a plain run too.
-    """
-    folder = tmp_path_factory.mktemp("cpython")
+def add_newest_tests(folder, library):
+    """Only Debian's unstable release has them. Those of a later patch release's fixes fail in a plain run too."""
     download(folder, "sid", "download", *(f"libpython3.15-{part}" for part in ["testsuite", "stdlib", "minimal"]))
     for package in folder.glob("*.deb"):
         run("dpkg-deb", "-x", package, folder / "debian")
-    library = shutil.copytree(TOOLS / "interpreters/python3.15", folder / "python", symlinks=True) / "lib/python3.15"
     shutil.rmtree(library / "test")
     (folder / "debian/usr/lib/python3.15/test").rename(library / "test")
-    shutil.copytree(BUILD / "venvs/3.15/site", library / "site-packages", dirs_exist_ok=True)
-    return folder / "python/bin/python"
 
 
-def test_cpython(tmp_path, newest_python):
+@pytest.fixture(scope="module")
+def python(tmp_path_factory):
+    """A copy, with cprof, of the installation that CPYTHON names, or else of our Python 3.15."""
+    folder = tmp_path_factory.mktemp("cpython")
+    chosen = os.environ.get("CPYTHON")
+    copy = shutil.copytree(chosen or TOOLS / "interpreters/python3.15", folder / "python", symlinks=True)
+    library = next(copy.glob("lib/python3.*/os.py")).resolve().parent
+    if not chosen:
+        add_newest_tests(folder, library)
+    version = library.name.removeprefix("python")
+    shutil.copytree(BUILD / "venvs" / version / "site", library / "site-packages", dirs_exist_ok=True)
+    return copy / "bin/python3"
+
+
+def test_cpython(tmp_path, python):
     def failures(prefix, only):
         # Sockets of the VSOCK kind lead out of any network namespace.
         options = "-j4", "--timeout=900", "--use=none", "--ignore=*VSOCK*", "--verbose3"
         modules = sorted({module for module, _ in only or []}) or os.environ.get("CPYTHON_TESTS", "").split()
-        log = output_of(tmp_path, *prefix, newest_python, "-m", "test", *options, *modules)
-        assert re.search(r"^Total tests: run=[1-9]", log, re.MULTILINE), log[-5000:]
-        print(*re.findall(r"^Total tests.*", log, re.MULTILINE))
+        log = output_of(tmp_path, *prefix, python, "-m", "test", *options, *modules)
+        assert re.search(r"^Total duration", log, re.MULTILINE), log[-5000:]
+        print(*re.findall(r"^(?:Total tests.*|(?:All )?\d+ tests? (?:OK|failed).*)", log, re.MULTILINE))
+        assert not prefix or any(
+            "libregrtest" in frame for stack in stacks(tmp_path / "profile.cprof") for frame in stack
+        )
         parts = re.split(r"^[\d:]+ load avg: \S+ \[[ \d/]+\] (\S+) (\w+).*$", log, flags=re.MULTILINE)[1:]
         return {
             (module, test)
