@@ -125,6 +125,13 @@ def test_a_sanitizer_finds_no_fault_of_ours(tmp_path, sanitizer):
     record(tmp_path, "setarch", "-R", tmp_path / "app", "nothing")
 
 
+def test_a_faked_time_is_the_programs_alone(tmp_path):
+    path, result = record(tmp_path, "faketime", "2001-01-01", "sh", "-c", f"date +%Y; {native('habits.c')} nothing")
+    assert result.stdout == "2001\n"
+    assert cpu_under(path, "work") == approx(0.1, abs=0.03)
+    assert "clock of its own" not in problems(path)
+
+
 def test_the_programs_own_pending_signal_is_not_withdrawn_with_ours(tmp_path):
     record(tmp_path, native("habits.c"), "reads_our_signal_from_a_descriptor")
 

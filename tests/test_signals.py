@@ -47,10 +47,21 @@ def test_the_program_keeps_its_own_profiling_timer(tmp_path):
     assert cpu_under(profile, "work") == approx(0.4, abs=0.02)
 
 
-def test_a_program_that_handles_our_signal_gets_only_its_own(tmp_path):
-    profile, result = record(tmp_path, native("signals.c"), "takes_our_signal")
+@pytest.mark.parametrize("habit", ["takes_our_signal", "takes_both_our_signals"])
+def test_a_program_that_handles_our_signal_gets_only_its_own(tmp_path, habit):
+    profile, result = record(tmp_path, native("signals.c"), habit)
     assert result.stdout == "3\n"
     assert cpu_under(profile, "work") == approx(0.3, abs=0.02)
+
+
+def test_no_signal_of_the_programs_merges_with_ours(tmp_path):
+    _, result = record(tmp_path, native("signals.c"), "sends_our_signal_to_a_thread", options=["--rate", 10000])
+    assert result.stdout == "0\n"
+
+
+def test_a_program_that_blocks_only_our_signal_is_sampled(tmp_path):
+    profile, _ = record(tmp_path, native("signals.c"), "awaits_our_signal")
+    assert cpu_under(profile, "work") > 0.25
 
 
 def test_sampling_survives_a_reset_of_all_handlers(tmp_path):

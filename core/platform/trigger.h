@@ -13,7 +13,9 @@ typedef enum {
 typedef void cp_interrupt_handler(cp_interrupt_kind kind, uint32_t token, void *context);
 
 // Call it often: it takes the signal back if the program set a handler, and passes the program's own signals on.
-void cp_interrupts_claim(cp_interrupt_handler *handler);
+// False if the program has a use for that signal. Then switch off every trigger, change the signal, and claim again.
+bool cp_interrupts_claim(cp_interrupt_handler *handler);
+void cp_interrupts_change_signal(void);
 void cp_interrupts_release(void);
 // Whether a thread blocks the signal. If so, any that is pending is withdrawn, so that sigwait cannot receive it.
 bool cp_interrupts_blocked(int64_t tid);

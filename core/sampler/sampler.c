@@ -154,9 +154,16 @@ static void tidy(cp_sampler *sampler) {
     }
 }
 
+static void claim_signal(cp_sampler *sampler) {
+    if (cp_interrupts_claim(cp_on_interrupt)) return;
+    for (size_t i = 0; i < sampler->threads.count; i++) cp_thread_switch_off(sampler->threads.items[i]);
+    cp_interrupts_change_signal();
+    cp_interrupts_claim(cp_on_interrupt);
+}
+
 static void pass(cp_sampler *sampler, bool thorough) {
     sampler->last_pass = cp_now();
-    if (sampler->interval) cp_interrupts_claim(cp_on_interrupt);
+    if (sampler->interval) claim_signal(sampler);
     if (sampler->doze.kind == CP_DOZE_BY_WAKINGS) cp_loops_stood_still(sampler);
     take_captures(sampler);
     if (cp_frames_need_clearing(&sampler->frames)) clear_frames(sampler);
@@ -236,7 +243,7 @@ void cp_sampler_configure(cp_sampler *sampler, uint64_t interval, bool native) {
 void cp_sampler_expect(cp_sampler *sampler, int64_t tid) {
     cp_thread *thread = cp_map_pointer(&sampler->by_tid, (uint64_t)tid);
     if (!thread || thread->own || thread->info.end || !sampler->interval) return;
-    cp_interrupts_claim(cp_on_interrupt);
+    claim_signal(sampler);
     cp_thread_tend_triggers(sampler, thread);
     if (!thread->waiting) cp_thread_begin_accounts(sampler, thread, cp_now(), thread->look_cpu);
 }

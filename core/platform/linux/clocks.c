@@ -2,12 +2,22 @@
 
 #include "platform/platform.h"
 
+#include <dlfcn.h>
+#include <gnu/lib-names.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+static __typeof__(clock_gettime) *read_clock = clock_gettime;
+
+// The C library's own. One that is preloaded, such as libfaketime's, tells another time and takes locks.
+__attribute__((constructor(101))) static void find_true_clocks(void) {
+    void *library = dlopen(LIBC_SO, RTLD_NOW | RTLD_NOLOAD), *found = library ? dlsym(library, "clock_gettime") : NULL;
+    if (found) read_clock = found;
+}
+
 bool cp_clock_read(clockid_t clock, uint64_t *ns) {
     struct timespec now;
-    if (clock_gettime(clock, &now) != 0) return false;
+    if (read_clock(clock, &now) != 0) return false;
     *ns = (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
     return true;
 }

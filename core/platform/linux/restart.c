@@ -25,7 +25,7 @@ static bool next_signal_ends_calls(const sigset_t *blocked) {
     return false;
 }
 
-// The C library's own functions for these could act on a request to cancel the thread.
+// The calls are direct: the C library's functions could cancel the thread, and a preloaded one could take a lock.
 static bool descriptor_waits(int fd, short event) {
     struct pollfd wanted = {fd, event};
     return !(syscall(SYS_fcntl, fd, F_GETFL) & O_NONBLOCK) &&
@@ -34,7 +34,8 @@ static bool descriptor_waits(int fd, short event) {
 
 static bool opening_waits(int folder, const char *path, int flags) {
     struct stat file;
-    return !(flags & (O_NONBLOCK | O_PATH | O_RDWR)) && fstatat(folder, path, &file, 0) == 0 && S_ISFIFO(file.st_mode);
+    return !(flags & (O_NONBLOCK | O_PATH | O_RDWR)) && syscall(SYS_newfstatat, folder, path, &file, 0) == 0 &&
+           S_ISFIFO(file.st_mode);
 }
 
 // A thread that was about to make a call looks the same as one that was put back to it. So only a call that waits is

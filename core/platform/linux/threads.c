@@ -6,6 +6,7 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -58,7 +59,8 @@ void cp_thread_list_close(cp_thread_list *list) { closedir((DIR *)list); }
 
 size_t cp_thread_list_count(cp_thread_list *list) {
     struct stat status;
-    return fstat(dirfd((DIR *)list), &status) == 0 ? status.st_nlink - 2 : 0;
+    // Directly, for the last pass comes after the destructor of a library that wraps fstat.
+    return syscall(SYS_newfstatat, dirfd((DIR *)list), "", &status, AT_EMPTY_PATH) == 0 ? status.st_nlink - 2 : 0;
 }
 
 void cp_thread_list_read(cp_thread_list *list, cp_thread_ids *ids) {

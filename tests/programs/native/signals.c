@@ -33,6 +33,64 @@ static void takes_our_signal(void) {
     printf("%d\n", received[SIGURG]);
 }
 
+static void (*previous)(int);
+
+static void count_and_pass_on(int number) {
+    count(number);
+    // As a handler of one argument leaves the other registers.
+    if (previous != SIG_DFL) ((void (*)(int, long, long))(void (*)(void))previous)(number, 8, 24);
+    NO_TAIL_CALL();
+}
+
+static void takes_both_our_signals(void) {
+    signal(SIGURG, count);
+    usleep(200000);
+    previous = signal(SIGWINCH, count_and_pass_on);
+    work(0.1);
+    usleep(200000);
+    received[SIGWINCH] = 0;
+    for (int i = 0; i < 3; i++) CHECK(kill(getpid(), SIGWINCH) == 0), work(0.03);
+    signal(SIGWINCH, previous);
+    work(0.11);
+    printf("%d\n", received[SIGWINCH]);
+}
+
+static void *count_with_a_mask(void *unused) {
+    sigset_t all, none;
+    sigfillset(&all);
+    while (!received[SIGUSR1]) {
+        pthread_sigmask(SIG_BLOCK, &all, &none);
+        count_to(3000);
+        pthread_sigmask(SIG_SETMASK, &none, NULL);
+    }
+    return unused;
+}
+
+// As Go and SBCL do, to interrupt a thread. Prints how many never came.
+static void sends_our_signal_to_a_thread(void) {
+    pthread_t thread;
+    signal(SIGURG, count);
+    usleep(200000);
+    pthread_create(&thread, NULL, count_with_a_mask, NULL);
+    int lost = 0;
+    for (double end = now() + 1; now() < end && !lost;) {
+        received[SIGURG] = 0;
+        pthread_kill(thread, SIGURG);
+        for (double deadline = now() + 5; !received[SIGURG] && !lost; usleep(20)) lost = now() > deadline;
+    }
+    received[SIGUSR1] = 1;
+    pthread_join(thread, NULL);
+    printf("%d\n", lost);
+}
+
+static void awaits_our_signal(void) {
+    sigset_t only;
+    sigemptyset(&only);
+    sigaddset(&only, SIGURG);
+    sigprocmask(SIG_BLOCK, &only, NULL);
+    work(0.3);
+}
+
 static void resets_all(void) {
     for (int number = 1; number < 32; number++) signal(number, SIG_DFL);
     work(0.3);
@@ -101,6 +159,9 @@ int main(int argc, char **argv) {
         void (*run)(void);
     } cases[] = {{"own_handlers", own_handlers},
                  {"takes_our_signal", takes_our_signal},
+                 {"takes_both_our_signals", takes_both_our_signals},
+                 {"sends_our_signal_to_a_thread", sends_our_signal_to_a_thread},
+                 {"awaits_our_signal", awaits_our_signal},
                  {"resets_all", resets_all},
                  {"blocks_all", blocks_all},
                  {"small_stacks", small_stacks},
