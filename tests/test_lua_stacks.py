@@ -94,6 +94,16 @@ def test_coroutines_and_c_calls_are_in_true_order(profile_of, lua):
     assert not [name for stack in attached for name in names(stack) if name.startswith(("luaV_", "luaD_", "lua_"))]
 
 
+def test_a_suspended_coroutine_gets_no_time(profile_of):
+    source = """
+        local function suspended() while true do coroutine.yield() end end
+        local resume = coroutine.wrap(suspended)
+        for _ = 1, 10 do resume(); helper.spin(0.01) end
+    """
+    found = cpu(profile_of(source)).under("native_spin")
+    assert found.total > 0.05 and not found.under("suspended")
+
+
 def test_coroutine_made_before_the_start_without_native_frames(tmp_path, helper):
     source = """
         local function early() coroutine.yield(); spin() end
@@ -188,8 +198,10 @@ def test_a_wait_in_c_keeps_its_stack_and_is_not_cpu(profile_of):
     assert cpu(profile).under("waits").total < 0.03
 
 
+# Native frames may have a cut of their own, which would stand in for a missing one.
+@pytest.mark.parametrize("options", [[], ["--no-native"]])
 @pytest.mark.parametrize(("depth", "coroutines"), [(150_000, 0), (1000, 150)])
-def test_deep_recursion_keeps_root_and_leaf(profile_of, depth, coroutines):
+def test_deep_recursion_keeps_root_and_leaf(profile_of, depth, coroutines, options):
     source = f"""
         local function down(n, more)
           if n > 0 then down(n - 1, more)
@@ -198,7 +210,7 @@ def test_deep_recursion_keeps_root_and_leaf(profile_of, depth, coroutines):
         end
         down({depth}, {coroutines})
     """
-    deep = cpu(profile_of(source)).under("spin")
+    deep = cpu(profile_of(source, options=options)).under("spin")
     assert deep.total > 0.1
     assert all(names(stack)[0] == "main chunk" and "[truncated]" in stack for stack in deep)
 
@@ -270,7 +282,8 @@ def test_a_test_suite_passes_under_cprof_run(tmp_path):
     assert cpu(profile).under("busy").under("spin").total > 0.05
 
 
-def test_python_lua_c_python_is_one_stack(tmp_path, helper):
+@pytest.mark.parametrize("options", [[], ["--no-native"]])
+def test_python_lua_c_python_is_one_stack(tmp_path, helper, options):
     source = """
         import time, lupa
         with lupa.allow_lua_module_loading():
@@ -288,10 +301,12 @@ def test_python_lua_c_python_is_one_stack(tmp_path, helper):
         outer()
         print(len({line.split()[-1] for line in open("/proc/self/maps") if "libcprof.so" in line}))
     """
-    profile, result = record(tmp_path, PYTHON, write(tmp_path / "app.py", source), env=helper)
+    profile, result = record(tmp_path, PYTHON, write(tmp_path / "app.py", source), env=helper, options=options)
     assert result.stdout == "1\n"
     found = cpu(profile).under("inner")
     order = ["<module>", "outer", "main chunk", "coroutine.wrap", "middle", "helper.call", "helper_call", "inner"]
+    if options:
+        order.remove("helper_call")
     right = Stacks({stack: time for stack, time in found.items() if [n for n in names(stack) if n in order] == order})
     assert right.total > max(0.1, 0.95 * found.total), found
 

@@ -54,13 +54,13 @@ def test_a_session_traces_older_coroutines_and_gives_the_hook_back(tmp_path):
 def test_the_programs_hook_wins_and_the_profile_says_so(tmp_path, order):
     source = f"""
         local session, count = require("cprof").session{{ mode = "trace", output = "own.cprof" }}, 0
-        local function hook() debug.sethook(function() count = count + 1 end, "", 100) end
+        local function counts() count = count + 1 end
+        local function hook() debug.sethook(counts, "", 100) end
         local function start() session:start() end
         {order}
-        for _ = 1, 10000 do end
-        session:wait_for_sample(); session:wait_for_sample()
+        repeat for _ = 1, 10000 do end until os.clock() > 0.1  -- so that samples find it running
         session:stop()
-        print(count >= 100)
+        print(count >= 100 and debug.gethook() == counts)
     """
     assert run_alone(tmp_path, source).stdout == "true\n"
     assert "debug hook" in " ".join(report(tmp_path / "own.cprof")["problems"])

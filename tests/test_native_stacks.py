@@ -45,6 +45,12 @@ def test_code_without_unwind_data_is_a_marked_cut(hard_stacks):
     assert share_starting(found, ["[truncated]", "no_unwind_data"]) == 1
 
 
+def test_wrong_unwind_data_is_a_marked_cut(hard_stacks):
+    found = hard_stacks.under("wrong_unwind_data")
+    assert found.total > 0.15
+    assert share_starting(found, ["[truncated]", "wrong_unwind_data"]) > 0.95
+
+
 def test_a_stack_of_the_programs_own_making(hard_stacks):
     assert hard_stacks.under("on_fibre").under("leaf").total > 0.15
 

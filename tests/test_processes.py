@@ -9,9 +9,9 @@ from collections import Counter
 
 import cprof
 import pytest
-from native_programs import native
+from native_programs import SOURCES, native
 from pytest import approx
-from support import CPROF, PYTHON, python, record, run, stacks, write
+from support import CPROF, PYTHON, ROOT, compile_c, python, record, run, stacks, write
 
 HELPERS = """
     import cprof, multiprocessing, os, signal, subprocess, sys, threading, time
@@ -57,10 +57,13 @@ both_controllers = pytest.mark.parametrize("controller", ["run", "session"])
 def test_each_worker_appears_once_with_its_own_samples(tmp_path, controller, method):
     body = f"""
     def job(flow):
+        cprof.mark("begun")
         in_child()
         cprof.mark("done", end_flow=flow)
+    @cprof.span
     def main():
         in_parent()
+        start_method = multiprocessing.get_start_method(allow_none=True)
         flows = [cprof.Flow() for _ in range(2)]
         workers = [multiprocessing.get_context({method!r}).Process(target=job, args=[flow]) for flow in flows]
         for flow, worker in zip(flows, workers):
@@ -68,10 +71,11 @@ def test_each_worker_appears_once_with_its_own_samples(tmp_path, controller, met
             worker.start()
         for worker in workers: worker.join()
         cprof.mark("joined")
-        print(os.getpid(), *(worker.pid for worker in workers), multiprocessing.get_start_method(allow_none=True))
+        print(os.getpid(), *(worker.pid for worker in workers), start_method)
     """
     profile, output = record_with(controller, tmp_path, body)
     parent, *workers = map(int, output.split()[:-1])
+    assert output.split()[-1] == "None", "the start method was set"
     pids = [process.pid for process in profile.processes]
     assert len(pids) == len(set(pids)) and all(process.name for process in profile.processes)
     assert cpu_by_pid(profile, "in_parent") == {parent: approx(0.1, abs=0.02)}
@@ -79,7 +83,8 @@ def test_each_worker_appears_once_with_its_own_samples(tmp_path, controller, met
     flows = [[marker.name for marker in flow.markers] for flow in profile.flows if flow.markers[0].name == "sent"]
     assert flows == [["sent", "done"]] * 2
     times = {marker.name: marker.start for marker in profile.markers}
-    assert times["sent"] < times["done"] < times["joined"]
+    assert times["sent"] < times["begun"] < times["done"] < times["joined"]
+    assert [marker.thread.pid for marker in profile.markers if marker.name == "main"] == [parent]
     assert list(profile.problems) == []
 
 
@@ -150,14 +155,32 @@ def test_data_outlives_its_process(tmp_path, who, ending, said):
     assert [said in problem for problem in profile.problems] == ([True] if said else [])
 
 
+def test_an_old_process_that_is_killed_lacks_at_most_100_ms_and_says_so(tmp_path):
+    # A young process sends more often. These die at different moments between two sendings.
+    body = """
+    for number in range(4):
+        if not os.fork():
+            time.sleep(2.5 + number * 0.15)
+            spin(0.15)
+            os.kill(os.getpid(), signal.SIGKILL)
+    for _ in range(4): os.wait()
+    """
+    profile = cprof.load(record(tmp_path, PYTHON, program(tmp_path, body))[0])
+    assert [seconds > 0.05 for seconds in cpu_by_pid(profile, "spin").values()] == [True] * 4
+    (problem,) = profile.problems
+    assert "killed by SIGKILL; cut short by up to" in problem
+
+
 def test_finalising_with_busy_daemon_threads(tmp_path):
     body = """
     for _ in range(4): threading.Thread(target=spin, args=[99], daemon=True).start()
-    cprof.start(rate=5000)
+    cprof.start(rate=5000, output="own.cprof")
     time.sleep(0.1)
     """
     path, result = record(tmp_path, PYTHON, program(tmp_path, body))
-    assert result.stderr == "" and stacks(path).under("spin").total > 0.1
+    assert result.stderr == ""
+    for profile in path, tmp_path / "own.cprof":
+        assert stacks(profile).under("spin").total > 0.1 and list(cprof.load(profile).problems) == []
 
 
 @pytest.mark.parametrize("version", ["3.12", "3.15"])
@@ -182,6 +205,12 @@ def test_forking_a_large_heap_while_threads_record(tmp_path, version):
     alone, with_threads = result.stderr.split("threads\n", 1)
     assert alone == "" and "multi-threaded" in with_threads
     assert len({marker.thread.pid for marker in cprof.load(path).markers if marker.name == "child"}) == 30
+
+
+def test_a_forked_child_inherits_no_lock(tmp_path):
+    forks = compile_c(SOURCES / "forks.c", tmp_path / "forks", f"-I{ROOT}/core", "-rdynamic", cprof=True)
+    profile = cprof.load(record(tmp_path, forks)[0])
+    assert len({marker.thread.pid for marker in profile.markers if marker.name == "child"}) == 60
 
 
 CHILD_THAT_OBEYS = """

@@ -6,7 +6,7 @@ import cprof
 import pytest
 from native_programs import denying, native
 from pytest import approx
-from support import CPROF, PYTHON, WORKLOADS, record, run, stacks
+from support import CPROF, PYTHON, WORKLOADS, compile_c, record, run, stacks, write
 
 
 def record_case(folder, name):
@@ -41,6 +41,13 @@ def test_ten_thousand_short_threads_are_all_counted(tmp_path):
     assert float(used) * 0.95 < others < float(used) * 1.6
 
 
+def test_ended_threads_leave_no_timer_or_descriptor(tmp_path):
+    path, output = record_case(tmp_path, "come_and_go")
+    before, _, after = (line.split() for line in output.splitlines())
+    assert [int(count) for count in after] == [approx(int(count), abs=5) for count in before]
+    assert stacks(path, "--weight", "cpu").under("work").total > 0.3  # so they had both
+
+
 def test_threads_with_one_id_are_not_merged(tmp_path):
     container = "unshare", "--map-root-user", "--pid", "--fork", "--mount-proc"
     tid = int(run(*container, CPROF, "run", "-q", native("threads.c"), "reuses_an_id", cwd=tmp_path).stdout)
@@ -55,6 +62,43 @@ def test_a_thousand_parked_threads_under_a_low_descriptor_limit(tmp_path):
     assert by_thread.total > 1000 * 0.45
     assert path.stat().st_size < 60_000
     assert int(re.search(r"(\d+) Hz", run(CPROF, "report", path).stdout)[1]) > 200
+
+
+COUNTS_LOOKS = """
+#include <dlfcn.h>
+#include <time.h>
+_Atomic long looks;
+// The clocks of other threads have negative ids.
+int clock_gettime(clockid_t clock, struct timespec *time) {
+    static __typeof__(clock_gettime) *_Atomic next;
+    if (!next) next = dlsym(RTLD_NEXT, "clock_gettime");
+    looks += clock < 0;
+    return next(clock, time);
+}
+"""
+
+
+def test_parked_threads_are_seldom_looked_at(tmp_path):
+    shim = compile_c(write(tmp_path / "looks.c", COUNTS_LOOKS), tmp_path / "looks.so", "-shared", "-fPIC")
+    source = """
+        import ctypes, threading, time
+        looks = ctypes.c_long.in_dll(ctypes.CDLL(None), "looks")
+        for _ in range(1000): threading.Thread(target=time.sleep, args=[99], daemon=True).start()
+        time.sleep(0.3)
+        before, end = looks.value, time.monotonic() + 1
+        while time.monotonic() < end: sum(range(5000))
+        print(looks.value - before)
+    """
+    _, result = record(tmp_path, PYTHON, write(tmp_path / "app.py", source), env={"LD_PRELOAD": shim})
+    assert 0 < int(result.stdout) < 20 * 1000  # in a second of at least 60 passes
+
+
+def test_the_achieved_rate_is_recorded(tmp_path):
+    command = *denying("errno", "perf_event_open"), native("threads.c"), "serial"
+    profile = cprof.load(record(tmp_path, *command, options=["--rate", 5000])[0])
+    running = [sample for sample in profile.samples if sample.state == "running"]
+    assert profile.stats.requested_rate == 5000
+    assert profile.stats.rate == approx(len(running) / 0.8, rel=0.15) and profile.stats.rate < 1200  # the ticks'
 
 
 def test_the_process_ends_with_its_last_thread_and_flushes_its_output(tmp_path):

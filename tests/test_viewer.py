@@ -294,6 +294,10 @@ def test_an_hour_of_16_threads_is_thinned_with_exact_totals(show, tmp_path):
     press(page, "Enter", "0", "]")
     assert page.inner_text("#details h2") == "deploy"
 
+    minute = show(tmp_path / "hour.cprof", "--from=1800s", "--to=1860s")
+    assert "Thinned" not in minute.inner_text("#notices")
+    assert own_ms(minute) == {"hot": 16 * 60_000 - rare_ms / 60, "rare": rare_ms / 60}
+
 
 def test_very_many_stacks_fold_into_their_callers(show, tmp_path):
     file, thread = one_thread()

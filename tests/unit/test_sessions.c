@@ -4,9 +4,11 @@
 #include "platform/platform.h"
 #include "platform/service.h"
 #include "profile/profile.h"
+#include "sampler/language.h"
 
 #include <pthread.h>
 #include <semaphore.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -91,14 +93,68 @@ TEST(a_slow_session_keeps_its_rate_beside_a_fast_one) {
     cprof_profile_destroy(many);
 }
 
+// A language whose stacks are all half built, or whose frames hold up the recorder.
+static atomic_bool tearing, stalling;
+static atomic_int torn_walks;
+
+static bool walk_torn(cp_walk *walk) {
+    bool torn = tearing && walk->own_thread;
+    torn_walks += torn;
+    return !torn;
+}
+
+static void place_slowly(__attribute__((unused)) cp_script_frame *frames, __attribute__((unused)) size_t count,
+                         __attribute__((unused)) cp_native_frame *natives, __attribute__((unused)) size_t depth) {
+    while (stalling) usleep(1000);
+}
+
+static cprof_profile *spin_with(atomic_bool *trouble, uint64_t ns) {
+    static const cp_language troubled = {.walk = walk_torn, .place = place_slowly};
+    cp_language_add(&troubled);
+    cprof_session *session = started("rate=10000");
+    *trouble = true;
+    spin(ns);
+    *trouble = false;
+    spin(20 * CP_MILLISECOND);
+    cprof_profile *profile = finished(session);
+    assert_true(profile->stats.cpu > ns);
+    return profile;
+}
+
+TEST(torn_samples_are_dropped_and_counted) {
+    cprof_profile *profile = spin_with(&tearing, 200 * CP_MILLISECOND);
+    assert_true(torn_walks > 10);
+    assert_true(profile->stats.lost[CP_LOSS_SAMPLES_DROPPED] >= (uint64_t)torn_walks * 9 / 10);
+    cprof_profile_destroy(profile);
+}
+
+TEST(samples_that_find_the_queue_full_are_counted) {
+    // The queue grows with the CPUs that the process may use.
+    cprof_profile *profile = spin_with(&stalling, 800 * CP_MILLISECOND);
+    assert_true(profile->stats.lost[CP_LOSS_SAMPLES_DROPPED] > 0);
+    cprof_profile_destroy(profile);
+}
+
+static int count_lines(const char *path) {
+    FILE *file = fopen(path, "r");
+    assert_non_null(file);
+    int lines = 0;
+    for (int c; (c = fgetc(file)) != EOF;) lines += c == '\n';
+    assert_int_equal(fclose(file), 0);
+    return lines;
+}
+
 TEST(a_thousand_cycles_leave_no_thread) {
     cprof_session *session = started("");
+    int mappings = count_lines("/proc/self/maps");
     for (int i = 0; i < 1000; i++) {
         assert_int_equal(cprof_session_start(session), CPROF_OK);
         cprof_mark("cycle");
         if (i % 2) assert_int_equal(cprof_session_stop(session), CPROF_OK);
     }
     assert_int_equal(cp_own_thread_count(), 0);
+    assert_int_equal(count_lines("/proc/self/timers"), 0);
+    assert_in_range(count_lines("/proc/self/maps"), 0, mappings + 400); // the sanitizer keeps some
     assert_null(getenv("CPROF_CONTROL"));
     cprof_profile *profile = finished(session);
     assert_int_equal(profile->markers.count, 1);
@@ -180,6 +236,8 @@ int main(void) {
         cmocka_unit_test(discarding_counts_every_marker_that_it_loses),
         cmocka_unit_test(every_surviving_chunk_resolves_its_stacks),
         cmocka_unit_test(a_slow_session_keeps_its_rate_beside_a_fast_one),
+        cmocka_unit_test(torn_samples_are_dropped_and_counted),
+        cmocka_unit_test(samples_that_find_the_queue_full_are_counted),
         cmocka_unit_test(a_thousand_cycles_leave_no_thread),
         cmocka_unit_test(a_callback_may_destroy_its_session_but_not_block),
         cmocka_unit_test(a_start_does_not_free_the_environment),

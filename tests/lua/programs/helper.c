@@ -11,6 +11,8 @@ static lua_State *main_thread(lua_State *L) {
 }
 
 __attribute__((noinline)) static void native_spin(double seconds) {
+    char unwritten[4096]; // keeps what earlier calls left on the C stack
+    __asm__ volatile("" : : "r"(unwritten));
     for (clock_t start = clock(); (double)(clock() - start) < seconds * CLOCKS_PER_SEC;)
         for (volatile int i = 0; i < 100000; i++) continue;
 }

@@ -53,6 +53,16 @@ FRAME void assembly(void) {
     for (double end = cpu_now() + 0.2; cpu_now() < end;) no_unwind_data(1000000);
 }
 
+// Its unwind data puts its caller's frame where nothing is mapped.
+void wrong_unwind_data(long count);
+__asm__(".text\n.globl wrong_unwind_data\n.type wrong_unwind_data, @function\nwrong_unwind_data:\n.cfi_startproc\n"
+        "push %rbp\n.cfi_def_cfa_offset 16\nmovabs $0x7ffffffff000, %rbp\n.cfi_def_cfa %rbp, 16\n1: dec %rdi\njnz 1b\n"
+        "pop %rbp\n.cfi_def_cfa %rsp, 8\nret\n.cfi_endproc\n.size wrong_unwind_data, .-wrong_unwind_data\n");
+
+FRAME void misleading_assembly(void) {
+    for (double end = cpu_now() + 0.2; cpu_now() < end;) wrong_unwind_data(1000000);
+}
+
 FRAME void rust_function(void) __asm__("_ZN4core3fmt5write17h0123456789abcdefE");
 void rust_function(void) { spin(0.2); }
 
@@ -77,6 +87,7 @@ int main(int argc, __attribute__((unused)) char **argv) {
     recurse(20000);
     blocked();
     assembly();
+    misleading_assembly();
     rust_function();
     fibre();
     return 0;

@@ -2,6 +2,7 @@
 #include "common.h"
 
 #include <fcntl.h>
+#include <glob.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -38,6 +39,26 @@ static void thousand_parked(void) {
     pthread_t thread;
     for (int i = 0; i < 1000; i++) CHECK(pthread_create(&thread, NULL, parked, NULL) == 0);
     run_threads(1, 1, 500000);
+}
+
+// Prints how many timers and descriptors the process has, cprof's included.
+static void print_holdings(void) {
+    usleep(100000);
+    int timers = 0;
+    FILE *list = fopen("/proc/self/timers", "r");
+    CHECK(list);
+    for (char line[200]; fgets(line, sizeof line, list);) timers += strncmp(line, "ID:", 3) == 0;
+    CHECK(fclose(list) == 0);
+    glob_t descriptors;
+    CHECK(glob("/proc/self/task/*/fd/*", 0, NULL, &descriptors) == 0);
+    printf("%d %zu\n", timers, descriptors.gl_pathc);
+    globfree(&descriptors);
+}
+
+static void come_and_go(void) {
+    print_holdings();
+    run_threads(20, 2, 15000);
+    print_holdings();
 }
 
 static void *outlive_main(void *unused) {
@@ -117,6 +138,7 @@ int main(int argc, char **argv) {
     if (!strcmp(name, "serial")) run_threads(1, 1, 800000);
     if (!strcmp(name, "parallel")) run_threads(1, 8, 100000);
     if (!strcmp(name, "short")) run_threads(5000, 2, 50);
+    if (!strcmp(name, "come_and_go")) come_and_go();
     if (!strcmp(name, "parked")) thousand_parked();
     if (!strcmp(name, "main_leaves_first")) main_leaves_first();
     if (!strcmp(name, "closes_everything")) closes_everything();
