@@ -181,7 +181,7 @@ QUESTION, DATA = 11, 12
 LIST, INVITE, PAST, OWN_EVENT, RELAYED_EVENT = range(5)
 
 
-def question(kind, amount=0, version=1):
+def question(kind, amount=0, version=2):
     return message(QUESTION, version, kind, 0, 1, amount, b"")
 
 

@@ -155,6 +155,39 @@ def test_data_outlives_its_process(tmp_path, who, ending, said):
     assert [said in problem for problem in profile.problems] == ([True] if said else [])
 
 
+@pytest.mark.parametrize("stopped", [False, True], ids=["controller reads", "controller is stopped"])
+@pytest.mark.parametrize("ending", ["os._exit(0)", "os.kill(os.getpid(), signal.SIGKILL)"])
+def test_markers_on_their_way_outlive_their_process(tmp_path, ending, stopped):
+    body = f"""
+    controller = os.getppid()
+    if os.fork():
+        os.wait(); os.kill(controller, signal.SIGCONT); sys.exit()
+    if {stopped}: os.kill(controller, signal.SIGSTOP)
+    for number in range(50_000): cprof.mark("step", "some text that takes up room", number=number)
+    if {stopped}: time.sleep(0.1)
+    {ending}
+    """
+    profile = cprof.load(record(tmp_path, PYTHON, program(tmp_path, body), options=["--no-auto-markers"])[0])
+    numbers = sorted(marker.fields["number"] for marker in profile.markers)
+    assert len(numbers) == 50_000 and numbers == list(range(50_000))
+    assert not [problem for problem in profile.problems if "SIGKILL" not in problem]
+
+
+def test_markers_that_only_another_session_received_are_said_to_be_missing(tmp_path):
+    body = """
+    controller = os.getppid()
+    if os.fork():
+        os.wait(); os.kill(controller, signal.SIGCONT); sys.exit()
+    session = cprof.Session().start()
+    os.kill(controller, signal.SIGSTOP)
+    for _ in range(50_000): cprof.mark("step", "some text that takes up room")
+    assert session.flush(30) and session.flush(30) and session.flush(30)
+    os._exit(0)
+    """
+    profile = cprof.load(record(tmp_path, PYTHON, program(tmp_path, body))[0])
+    assert any("ended before it had sent its last markers" in problem for problem in profile.problems)
+
+
 def test_an_old_process_that_is_killed_lacks_at_most_100_ms_and_says_so(tmp_path):
     # A young process sends more often. These die at different moments between two sendings.
     body = """
@@ -328,6 +361,7 @@ def test_a_session_inside_cprof_run_shares_its_children(tmp_path):
 def test_64_busy_workers_stay_within_one_budget(tmp_path):
     body = """
     def flood(go):
+        os.nice(19)  # a starved controller would get each worker's markers in a lump, at its end
         go.wait()
         end = time.time() + 3
         while time.time() < end:
@@ -382,7 +416,7 @@ def test_2000_short_lived_children_leak_nothing(tmp_path):
 INTRUDER = """
     import socket
     name, secret = os.environ["CPROF_CONTROL"].rsplit(":", 1)
-    def hello(version=1, secret=secret):
+    def hello(version=2, secret=secret):
         payload = bytes([version, 0, len(secret)]) + secret.encode()
         return bytes([1, len(payload)]) + payload
     def is_dropped(data):

@@ -200,7 +200,7 @@ static void send_piece(cp_encoder *encoder, const cp_record *last, bool ends_chu
     encoder->channel->broken |= encoder->records.failed;
     cp_channel_queue(encoder->channel,
                      &(cp_message){CP_MESSAGE_PIECE, .piece = {ends_chunk, encoder->samples, encoder->markers,
-                                                               cp_bytes_view(&encoder->records)}});
+                                                               cp_bytes_view(&encoder->records), encoder->position}});
     encoder->chunk_sent += encoder->records.size;
     encoder->records.size = encoder->samples = encoder->markers = 0;
     encoder->last_row = (cp_sample_row){0};

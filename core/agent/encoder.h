@@ -18,7 +18,7 @@ typedef struct {
     cp_bytes records, stack_rows, sample_rows, call_rows;
     uint64_t calls_thread; // whose call_rows are
     cp_sample_row last_row;
-    uint64_t samples, markers;
+    uint64_t samples, markers, position;
     bool urgent; // it names a new module, whose file the controller should open before it can be deleted
 } cp_encoder;
 

@@ -23,7 +23,7 @@ static void on_marker(void *recording, const cp_thread_info *thread, uint8_t *en
         if (head->flags & CP_MARKER_OPEN)
             cp_tap_open_span(tap, thread, entry);
         else
-            cp_tap_markers(tap, thread, (cp_text){(const char *)entry, head->size});
+            cp_tap_markers(tap, thread, (cp_text){(const char *)entry, head->size}, 0);
     }
 }
 
@@ -60,7 +60,7 @@ void cp_recording_problem(cp_recording *recording, const char *text, bool only_a
 static void on_entries(void *pointer, const cp_writer_chunk *chunk, cp_text entries) {
     cp_recording *recording = pointer;
     const cp_thread_info *thread = cp_sampler_thread(recording->sampler, chunk->tid, chunk->thread_name);
-    FOR_EACH_TAP(recording, tap) cp_tap_markers(tap, thread, entries);
+    FOR_EACH_TAP(recording, tap) cp_tap_markers(tap, thread, entries, cp_writers_position());
 }
 
 static bool open_span_is_new(void *recording, uint64_t id) {
@@ -80,17 +80,30 @@ static bool any_controller_keeps_up(const cp_recording *recording) {
     return false;
 }
 
+// By the controller that is furthest ahead, so that one that has stopped reading costs the others nothing.
+static uint64_t sent_position(cp_recording *recording) {
+    uint64_t furthest = 0;
+    bool wanted = false;
+    FOR_EACH_TAP(recording, tap) {
+        uint64_t position = cp_tap_sent_position(tap);
+        if (cp_tap_marks(tap)) wanted = true, furthest = CP_MAX(furthest, position);
+    }
+    return wanted ? furthest : cp_writers_position();
+}
+
 static void pump(cp_recording *recording, bool fence) {
     uint64_t now = recording->last_pump = cp_now();
+    cp_writers_note_sent(sent_position(recording));
     if (fence || !recording->behind)
         cp_open_spans_visit(cp_sampler_memory(recording->sampler),
                             &(cp_open_span_visitor){open_span_is_new, on_open_span, recording});
     if (fence || any_controller_keeps_up(recording))
-        recording->behind = !cp_writers_drain(now, fence ? SIZE_MAX : 512 << 10, on_entries, recording);
+        recording->behind = !cp_writers_drain(fence ? SIZE_MAX : 512 << 10, on_entries, recording);
     cp_trace_collect(&recording->tracing, recording->sampler, fence, on_calls, recording);
     uint64_t dropped = cp_writers_take_dropped();
     bool new_chunk = false;
     FOR_EACH_TAP(recording, tap) {
+        tap->encoder.position = cp_writers_position();
         if (cp_tap_traces(tap)) tap->lost_calls += recording->tracing.lost;
         if (cp_tap_marks(tap)) tap->lost[CP_LOSS_MARKERS_DROPPED] += dropped;
         new_chunk |= tap->encoder.chunk_start > recording->last_waits_billed;
@@ -149,6 +162,7 @@ static void reconfigure(cp_recording *recording) {
 
 static void stop_if_unused(cp_recording *recording) {
     if (recording->tap_count) return;
+    cp_writers_note_sent(cp_writers_position());
     cp_sampler_destroy(recording->sampler);
     cp_map_free(&recording->problems);
     *recording = (cp_recording){0};

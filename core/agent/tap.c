@@ -1,6 +1,7 @@
 #include "agent/tap.h"
 
 #include "base/values.h"
+#include "buffer/writer.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -27,6 +28,7 @@ cp_tap *cp_tap_open(const cp_start *options, cp_channel *channel, uint64_t own_c
         memcpy(text + options->threads.size + 1, options->categories.data, options->categories.size);
     tap->own_cpu_before = own_cpu;
     cp_encoder_open(&tap->encoder, channel, options->native);
+    tap->encoder.position = cp_writers_position();
     tap->selection = (cp_selection){cp_now(), tap->options.categories.data};
     if (options->paused) cp_tap_switch(tap, CP_SWITCH_PAUSE);
     if (options->sampling_paused) cp_tap_switch(tap, CP_SWITCH_PAUSE_SAMPLING);
@@ -109,7 +111,7 @@ static void write_selected(cp_tap *tap, const cp_thread_info *thread, uint64_t c
     end_chunk_if_full(tap);
 }
 
-void cp_tap_markers(cp_tap *tap, const cp_thread_info *thread, cp_text entries) {
+void cp_tap_markers(cp_tap *tap, const cp_thread_info *thread, cp_text entries, uint64_t end) {
     bool wanted = wants_thread(tap, thread);
     while (entries.size && cp_tap_marks(tap)) {
         uint64_t count = 0;
@@ -122,8 +124,18 @@ void cp_tap_markers(cp_tap *tap, const cp_thread_info *thread, cp_text entries) 
             if (begun) forget_open_span(tap, head->id);
             if (wanted || begun) count += cp_selection_take(&tap->selection, (const uint8_t *)head, &tap->selected);
         }
+        if (end) tap->encoder.position = end - entries.size;
         write_selected(tap, thread, count);
     }
+}
+
+uint64_t cp_tap_sent_position(cp_tap *tap) {
+    const cp_channel *channel = tap->encoder.channel;
+    if (channel->total_sent < tap->due) return tap->sent_position;
+    tap->sent_position = cp_channel_backlog(channel) ? tap->next_position : tap->encoder.position;
+    tap->next_position = tap->encoder.position;
+    tap->due = channel->total_sent + cp_channel_backlog(channel);
+    return tap->sent_position;
 }
 
 void cp_tap_marker_stack(cp_tap *tap, const cp_thread_info *thread, uint64_t time, const cp_stack *stack) {

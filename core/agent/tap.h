@@ -14,6 +14,8 @@ typedef struct {
     uint64_t lost[CP_LOSS_KINDS];
     uint64_t lost_calls;
     uint64_t own_cpu_before;
+    // Positions in the threads' chunks: one that has been sent, and one that will be once the channel's total is `due`.
+    uint64_t sent_position, next_position, due;
 } cp_tap;
 
 cp_tap *cp_tap_open(const cp_start *options, cp_channel *channel, uint64_t own_cpu);
@@ -28,7 +30,10 @@ static inline bool cp_tap_traces(const cp_tap *tap) { return tap->options.trace 
 void cp_tap_calls(cp_tap *tap, const cp_traced_calls *calls);
 void cp_tap_sample(cp_tap *tap, const cp_sample *sample);
 void cp_tap_thread_changed(cp_tap *tap, const cp_thread_info *thread);
-void cp_tap_markers(cp_tap *tap, const cp_thread_info *thread, cp_text entries);
+// `end` is the position after the entries, or 0 if they are not from the threads' chunks.
+void cp_tap_markers(cp_tap *tap, const cp_thread_info *thread, cp_text entries, uint64_t end);
+// A position up to which its markers have left the process. Only between two pumps.
+uint64_t cp_tap_sent_position(cp_tap *tap);
 void cp_tap_marker_stack(cp_tap *tap, const cp_thread_info *thread, uint64_t time, const cp_stack *stack);
 bool cp_tap_lacks_open_span(const cp_tap *tap, uint64_t id);
 void cp_tap_open_span(cp_tap *tap, const cp_thread_info *thread, uint8_t *entry);

@@ -11,6 +11,7 @@ typedef enum { CP_POLICY_RING, CP_POLICY_DISCARD } cp_policy;
 typedef struct {
     uint64_t ends_chunk, samples, markers;
     cp_text records;
+    uint64_t position; // of the threads' chunks, up to which this piece and those before it have the entries
 } cp_piece;
 
 typedef struct cp_chunk {

@@ -20,6 +20,11 @@ static int64_t memory_id;
 static _Atomic uint64_t dropped_without_memory;
 static atomic_uint claimed_since_drain;
 
+// The recorder's. Positions only grow, in a forked child too.
+static uint64_t read_to, sent_to;
+static uint16_t spent_slots[CP_WRITER_CHUNKS]; // a ring, oldest first
+static size_t first_spent, spent_count;
+
 static pthread_key_t writer_key;
 static pthread_mutex_t writers_lock = PTHREAD_MUTEX_INITIALIZER;
 static cp_map writers; // by tid
@@ -90,14 +95,27 @@ uint8_t *cp_thread_writer_next_chunk(cp_thread_writer *writer) {
 }
 
 int64_t cp_writers_open(void) {
-    if (!cp_writers.memory) cp_writers.memory = cp_shared_create(sizeof *cp_writers.memory, &memory_id);
+    if (cp_writers.memory) return memory_id;
+    first_spent = spent_count = 0; // a parent's
+    cp_writers.memory = cp_shared_create(sizeof *cp_writers.memory, &memory_id);
     return memory_id;
+}
+
+static uint64_t last_read_position(const cp_writer_chunk *chunk) {
+    return chunk->read ? chunk->origin + chunk->read : 0;
+}
+
+static void forget_last_read(const cp_writer_chunk *chunk) {
+    if (last_read_position(chunk) > cp_writers.memory->forgotten)
+        cp_writers.memory->forgotten = last_read_position(chunk);
 }
 
 static void recycle(size_t slot) {
     enum { KEPT_RESIDENT = 256 };
     cp_writer_chunk *chunk = &cp_writers.memory->chunks[slot];
+    forget_last_read(chunk);
     chunk->written = 0;
+    chunk->spent = false;
     chunk->sealed = false;
     chunk->read = 0;
     chunk->read_before = 0;
@@ -105,23 +123,44 @@ static void recycle(size_t slot) {
     cp_pool_release(&cp_writers.memory->pool, slot);
 }
 
-bool cp_writers_drain(uint64_t time, size_t limit, cp_entries_found *found, void *context) {
+uint64_t cp_writers_position(void) { return read_to; }
+
+void cp_writers_note_sent(uint64_t position) {
+    sent_to = position;
+    for (; spent_count && last_read_position(&cp_writers.memory->chunks[spent_slots[first_spent]]) <= position;
+         spent_count--) {
+        recycle(spent_slots[first_spent]);
+        first_spent = (first_spent + 1) % CP_WRITER_CHUNKS;
+    }
+    if (!spent_count) first_spent = 0; // so that few of the ring's pages are touched
+}
+
+// In this order, so that a death between any two steps leaves no entry to be salvaged twice, or lost unnoticed.
+static cp_text read_up_to(cp_writer_chunk *chunk, uint32_t written) {
+    uint32_t read = chunk->read;
+    forget_last_read(chunk);
+    chunk->read_before = read;
+    chunk->origin = read_to - read;
+    chunk->read = written;
+    read_to += written - read;
+    return (cp_text){(const char *)chunk->entries + read, written - read};
+}
+
+bool cp_writers_drain(size_t limit, cp_entries_found *found, void *context) {
     static size_t resume_at; // so that the last chunks get their turn when the limit is reached again and again
     claimed_since_drain = 0;
-    size_t drained = 0, slot = limit == SIZE_MAX ? 0 : resume_at;
+    uint64_t start = read_to;
+    size_t slot = limit == SIZE_MAX ? 0 : resume_at;
     for (; cp_writers.memory &&
            (slot = cp_pool_next_taken(&cp_writers.memory->pool, CP_WRITER_CHUNKS, slot)) < CP_WRITER_CHUNKS;
          slot++) {
-        if (drained >= limit) return resume_at = slot, false;
+        if (read_to - start >= limit) return resume_at = slot, false;
         cp_writer_chunk *chunk = &cp_writers.memory->chunks[slot];
-        bool sealed = chunk->sealed;
-        uint32_t written = chunk->written, read = chunk->read;
-        chunk->read_before = read;
-        chunk->read_time = time;
-        chunk->read = written;
-        if (written > read) found(context, chunk, (cp_text){(const char *)chunk->entries + read, written - read});
-        drained += written - read;
-        if (sealed) recycle(slot);
+        if (chunk->spent || (limit != SIZE_MAX && last_read_position(chunk) > sent_to)) continue;
+        chunk->spent = chunk->sealed;
+        uint32_t written = chunk->written;
+        if (written > chunk->read) found(context, chunk, read_up_to(chunk, written));
+        if (chunk->spent) spent_slots[(first_spent + spent_count++) % CP_WRITER_CHUNKS] = (uint16_t)slot;
     }
     bool from_the_start = limit == SIZE_MAX || resume_at == 0;
     resume_at = 0;
@@ -135,13 +174,15 @@ uint64_t cp_writers_take_dropped(void) {
            (cp_writers.memory ? atomic_exchange(&cp_writers.memory->dropped, 0) : 0);
 }
 
-void cp_writers_salvage(const cp_writer_memory *left, uint64_t received, cp_entries_found *found, void *context) {
+bool cp_writers_salvage(const cp_writer_memory *left, uint64_t received, cp_entries_found *found, void *context) {
     for (size_t slot = 0; (slot = cp_pool_next_taken(&left->pool, CP_WRITER_CHUNKS, slot)) < CP_WRITER_CHUNKS; slot++) {
         const cp_writer_chunk *chunk = &left->chunks[slot];
-        uint32_t written = chunk->written, read = chunk->read_time > received ? chunk->read_before : chunk->read;
+        uint64_t written = chunk->written, read = chunk->read, before = chunk->read_before, end = chunk->origin + read;
+        if (end > received && before < read) read -= CP_MIN(end - received, read - before);
         if (read < written && written <= sizeof chunk->entries)
             found(context, chunk, (cp_text){(const char *)chunk->entries + read, written - read});
     }
+    return left->forgotten <= received;
 }
 
 uint64_t cp_thread_page(int64_t tid) {

@@ -11,9 +11,11 @@ enum { CP_WRITER_CHUNKS = 4096, CP_WRITER_CHUNK_SIZE = 16 << 10, CP_WRITER_HEADE
 typedef struct {
     _Atomic uint32_t written; // by its thread
     _Atomic uint32_t sealed;  // its thread has moved on
-    // By the recorder. What it read last, from `read_before`, is lost if the process dies before sending it.
+    // By the recorder. What it read last, from `read_before`, may not have left the process yet. All that it reads from
+    // all chunks is counted in bytes, and in that part an entry's position in the count is `origin` plus its offset.
     _Atomic uint32_t read, read_before;
-    _Atomic uint64_t read_time;
+    _Atomic uint64_t origin;
+    bool spent; // sealed and read, and kept until that has been sent
     int64_t tid;
     char thread_name[CP_OS_NAME_SIZE]; // for a thread that ends before the recorder sees it
     _Alignas(CP_WRITER_HEADER_SIZE) uint8_t entries[CP_WRITER_CHUNK_SIZE - CP_WRITER_HEADER_SIZE];
@@ -21,7 +23,8 @@ typedef struct {
 
 typedef struct {
     cp_pool pool;
-    _Atomic uint64_t dropped; // entries that found no room
+    _Atomic uint64_t dropped;   // entries that found no room
+    _Atomic uint64_t forgotten; // the position up to which entries may no longer be found in the chunks
     _Alignas(4096) cp_writer_chunk chunks[CP_WRITER_CHUNKS];
 } cp_writer_memory;
 
@@ -79,13 +82,18 @@ extern void (*_Atomic cp_thread_writer_ending)(cp_thread_writer *writer);
 int64_t cp_writers_open(void);
 typedef void cp_entries_found(void *context, const cp_writer_chunk *chunk, cp_text entries);
 // Hands on what was written since the last call, stopping after about `limit` bytes. True if it got through all.
-bool cp_writers_drain(uint64_t time, size_t limit, cp_entries_found *found, void *context);
+// Unless the limit is SIZE_MAX, it passes over a chunk whose last entries have yet to be sent.
+bool cp_writers_drain(size_t limit, cp_entries_found *found, void *context);
+// How many bytes have been handed on, those being handed on included.
+uint64_t cp_writers_position(void);
+// Says that the entries up to that position have left the process, so that their chunks can be used again.
+void cp_writers_note_sent(uint64_t position);
 // Whether threads have filled enough chunks since the last drain for the next one to be due.
 bool cp_writers_filling(void);
 uint64_t cp_writers_take_dropped(void);
-// What a dead process left unread, or drained after `received`. Its memory is not trusted, and neither should the
-// entries be.
-void cp_writers_salvage(const cp_writer_memory *memory, uint64_t received, cp_entries_found *found, void *context);
+// What a dead process left unread, or read after the position `received`. False if some of that is gone. Its memory is
+// not trusted, and neither should the entries be.
+bool cp_writers_salvage(const cp_writer_memory *memory, uint64_t received, cp_entries_found *found, void *context);
 
 uint64_t cp_thread_page(int64_t tid);
 bool cp_thread_registered_name(int64_t tid, char name[CPROF_MAX_NAME]);

@@ -81,8 +81,6 @@ static void follow_record(cp_peer *peer, const cp_record *record) {
         else
             cp_map_put(&peer->threads, record->thread.tid, record->thread.id);
     }
-    if (record->type == CP_RECORD_MARKERS) peer->markers_received = UINT64_MAX;
-    if (record->type == CP_RECORD_PROGRESS) peer->markers_received = record->progress.time;
     if (record->type == CP_RECORD_SWITCH && record->switched.what <= CP_SWITCH_RESUME) {
         peer->paused = record->switched.what == CP_SWITCH_PAUSE;
         peer->takes_markers = !peer->paused;
@@ -108,6 +106,7 @@ static bool take_piece(cp_peer *peer, const cp_piece *piece, cp_archive *archive
         if (record.type == CP_RECORD_PROGRESS) check_clock(peer, record.progress.time, archive);
         cp_symbols_note(&archive->symbols, &record);
     }
+    peer->markers_received = piece->position;
     if (!reader.failed) cp_archive_add_piece(archive, peer->stream, piece);
     return !reader.failed;
 }

@@ -42,7 +42,7 @@ typedef struct {
     // For rescuing its last markers.
     const cp_writer_memory *writers;
     bool takes_markers;
-    uint64_t markers_received; // the time of its last drain that arrived; UINT64_MAX while one is arriving
+    uint64_t markers_received; // a position in its threads' chunks
     cp_selection selection;
     cp_bytes process; // its PROCESS record
     cp_map threads;   // their ids, by tid

@@ -42,7 +42,8 @@ static void rescue_entries(void *pointer, const cp_writer_chunk *chunk, cp_text 
 void cp_peer_rescue_markers(cp_peer *peer, cp_archive *archive) {
     rescue state = {peer, archive};
     cp_bytes_add(&state.records, peer->process.data, peer->process.size);
-    cp_writers_salvage(peer->writers, peer->markers_received, rescue_entries, &state);
+    if (!cp_writers_salvage(peer->writers, peer->markers_received, rescue_entries, &state))
+        cp_archive_problem(archive, peer->credentials.pid, "%s ended before it had sent its last markers", peer->name);
     add_rescued(&state);
     archive->store.lost[CP_LOSS_MARKERS_DROPPED] += peer->writers->dropped;
     cp_bytes_free(&state.records);

@@ -6,7 +6,7 @@
 
 static const char *const layouts[] = {
     [CP_MESSAGE_HELLO] = "uut",    [CP_MESSAGE_START] = "uuuuuuuuttu", [CP_MESSAGE_REFUSAL] = "t",
-    [CP_MESSAGE_PIECE] = "uuut",   [CP_MESSAGE_NOTES] = "t",           [CP_MESSAGE_REQUEST] = "uu",
+    [CP_MESSAGE_PIECE] = "uuutu",  [CP_MESSAGE_NOTES] = "t",           [CP_MESSAGE_REQUEST] = "uu",
     [CP_MESSAGE_DONE] = "uu",      [CP_MESSAGE_GOODBYE] = "u",         [CP_MESSAGE_STANDBY] = "u",
     [CP_MESSAGE_INVITATION] = "t", [CP_MESSAGE_QUESTION] = "uuuuut",   [CP_MESSAGE_DATA] = "t",
     [CP_MESSAGE_PROGRAM] = "uu",   [CP_MESSAGE_ANSWER] = "uut",
@@ -37,7 +37,7 @@ bool cp_channel_send(cp_channel *channel) {
     if (!cp_channel_backlog(channel) || channel->broken) return false;
     ssize_t sent = cp_socket_send(channel->fd, channel->out.data + channel->sent, cp_channel_backlog(channel));
     if (sent < 0 && errno != EAGAIN && errno != EINTR) sent = (ssize_t)cp_channel_backlog(channel); // nobody listens
-    if (sent > 0) channel->sent += (size_t)sent;
+    if (sent > 0) channel->sent += (size_t)sent, channel->total_sent += (size_t)sent;
     compact(&channel->out, &channel->sent);
     return sent > 0;
 }

@@ -7,7 +7,7 @@
 #include <poll.h>
 
 // The first field of the first message, in every version.
-enum { CP_PROTOCOL_VERSION = 1 };
+enum { CP_PROTOCOL_VERSION = 2 };
 
 // An address is "SOCKET:SECRET". Anyone can list sockets; only the program's own processes know the secret.
 // A daemon's has none, for its socket is a private file.
@@ -114,6 +114,7 @@ typedef struct {
     size_t consumed, sent; // of `in` and `out`
     bool closed;           // by the peer; messages may remain
     bool broken;           // by malformed bytes, or lack of memory
+    uint64_t total_sent;
 } cp_channel;
 
 enum { CP_GREETING_LIMIT = 16 << 10, CP_MESSAGE_LIMIT = 16 << 20, CP_DATA_PIECE = 256 << 10 };

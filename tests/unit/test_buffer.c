@@ -34,11 +34,43 @@ TEST(full_writers_count_what_they_drop_and_recover) {
         for (int i = 0; i < TRIES; i++)
             if (cp_thread_writer_reserve(writer, SIZE)) cp_thread_writer_commit(writer, SIZE);
         size_t drained = 0;
-        assert_false(cp_writers_drain(1, 1 << 20, count_bytes, &drained));
-        assert_true(cp_writers_drain(1, SIZE_MAX, count_bytes, &drained));
+        assert_false(cp_writers_drain(1 << 20, count_bytes, &drained));
+        assert_true(cp_writers_drain(SIZE_MAX, count_bytes, &drained));
+        cp_writers_note_sent(cp_writers_position());
         assert_int_equal(cp_writers_take_dropped(), 10);
         assert_int_equal(drained, (size_t)(TRIES - 10) * SIZE);
     }
+}
+
+static size_t salvaged_after(uint64_t received, bool whole) {
+    size_t size = 0;
+    assert_int_equal(cp_writers_salvage(cp_writers.memory, received, count_bytes, &size), whole);
+    return size;
+}
+
+static void write_entries(int count) {
+    while (count--)
+        if (cp_thread_writer_reserve(cp_thread_writer_get(), 4000)) cp_thread_writer_commit(cp_this_writer, 4000);
+}
+
+TEST(what_has_not_arrived_is_salvaged_or_known_to_be_gone) {
+    size_t drained = 0;
+    cp_writers_open();
+    uint64_t start = cp_writers_position();
+    write_entries(10);
+    cp_writers_drain(1 << 20, count_bytes, &drained);
+    write_entries(1);
+    cp_writers_drain(1 << 20, count_bytes, &drained);
+    assert_int_equal(drained, 40000); // the last entry waits, behind two that have not been sent
+    for (size_t arrived = 0; arrived <= drained; arrived += 4000)
+        assert_int_equal(salvaged_after(start + arrived, true), 44000 - arrived);
+
+    cp_writers_note_sent(start + 16000);
+    assert_int_equal(salvaged_after(start + 16000, true), 28000);
+    assert_int_equal(salvaged_after(start + 12000, false), 28000);
+    cp_writers_drain(SIZE_MAX, count_bytes, &drained);
+    assert_int_equal(salvaged_after(start + 36000, false), 4000);
+    assert_int_equal(salvaged_after(start + 40000, true), 4000);
 }
 
 static void add_up(const cp_chunk *chunk, uint64_t *bytes, uint64_t *samples, uint64_t *chunks) {
@@ -114,6 +146,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_pool_gives_out_the_lowest_free_slot_once),
         cmocka_unit_test(full_writers_count_what_they_drop_and_recover),
+        cmocka_unit_test(what_has_not_arrived_is_salvaged_or_known_to_be_gone),
         cmocka_unit_test(a_ring_keeps_its_budget_and_counts_every_loss),
         cmocka_unit_test(discarding_keeps_its_budget_and_counts_every_loss),
         cmocka_unit_test(destroying_includes_the_bound_and_spares_chunks_in_use),
