@@ -93,7 +93,9 @@ def test_a_signal_that_is_pending_across_exec_kills_nothing(tmp_path):
         unblock = "import signal; signal.pthread_sigmask(signal.SIG_SETMASK, []); print('alive')"
         os.execve(sys.executable, [sys.executable, "-c", unblock], {})
     """
-    assert record(tmp_path, PYTHON, write(tmp_path / "app.py", source), options=["--rate", 10000])[1].stdout == "alive\n"
+    assert (
+        record(tmp_path, PYTHON, write(tmp_path / "app.py", source), options=["--rate", 10000])[1].stdout == "alive\n"
+    )
 
 
 @pytest.mark.parametrize("action", ["signal.SIG_DFL", "signal.SIG_IGN", "print"])

@@ -95,11 +95,11 @@ TEST(a_slow_session_keeps_its_rate_beside_a_fast_one) {
 
 // A language whose stacks are all half built, or whose frames hold up the recorder.
 static atomic_bool tearing, stalling;
-static atomic_int torn_walks;
+static atomic_int troubled_walks;
 
 static bool walk_torn(cp_walk *walk) {
     bool torn = tearing && walk->own_thread;
-    torn_walks += torn;
+    troubled_walks += torn || stalling;
     return !torn;
 }
 
@@ -108,31 +108,36 @@ static void place_slowly(__attribute__((unused)) cp_script_frame *frames, __attr
     while (stalling) usleep(1000);
 }
 
-static cprof_profile *spin_with(atomic_bool *trouble, uint64_t ns) {
+static cprof_session *started_with(atomic_bool *trouble) {
     static const cp_language troubled = {.walk = walk_torn, .place = place_slowly};
     cp_language_add(&troubled);
     cprof_session *session = started("rate=10000");
-    *trouble = true;
-    spin(ns);
-    *trouble = false;
     spin(20 * CP_MILLISECOND);
+    troubled_walks = 0;
+    *trouble = true;
+    return session;
+}
+
+static uint64_t dropped_by(cprof_session *session) {
+    tearing = stalling = false;
     cprof_profile *profile = finished(session);
-    assert_true(profile->stats.cpu > ns);
-    return profile;
+    uint64_t dropped = profile->stats.lost[CP_LOSS_SAMPLES_DROPPED];
+    cprof_profile_destroy(profile);
+    return dropped;
 }
 
 TEST(torn_samples_are_dropped_and_counted) {
-    cprof_profile *profile = spin_with(&tearing, 200 * CP_MILLISECOND);
-    assert_true(torn_walks > 10);
-    assert_true(profile->stats.lost[CP_LOSS_SAMPLES_DROPPED] >= (uint64_t)torn_walks * 9 / 10);
-    cprof_profile_destroy(profile);
+    cprof_session *session = started_with(&tearing);
+    spin(200 * CP_MILLISECOND);
+    uint64_t dropped = dropped_by(session);
+    assert_true(troubled_walks > 10 && dropped >= (uint64_t)troubled_walks * 9 / 10);
 }
 
 TEST(samples_that_find_the_queue_full_are_counted) {
-    // The queue grows with the CPUs that the process may use.
-    cprof_profile *profile = spin_with(&stalling, 800 * CP_MILLISECOND);
-    assert_true(profile->stats.lost[CP_LOSS_SAMPLES_DROPPED] > 0);
-    cprof_profile_destroy(profile);
+    cprof_session *session = started_with(&stalling);
+    // Walks cease once the queue is full.
+    for (int before = -1; before != troubled_walks; spin(100 * CP_MILLISECOND)) before = troubled_walks;
+    assert_true(dropped_by(session) > 5);
 }
 
 static int count_lines(const char *path) {
