@@ -15,6 +15,7 @@ FOLDER = ROOT / "tests/behaviours"
 BEHAVIOURS = {
     "states": "new; state -> stopped; start; state -> running; pause; state -> paused; resume; state -> running;"
     "stop; state -> stopped; stop; pause; resume; state -> stopped",
+    "a second stop leaves a later session alone": "new; start; stop; new; start; swap; stop; swap; state -> running",
     "no profile before a start": "new; profile none.cprof -> error",
     "start begins afresh": "new; start; mark a; pause; start; state -> running; mark b; show markers -> b",
     "ensure_started keeps an equal run": "new; ensure_started; mark a; ensure_started rate=1000; mark b;"

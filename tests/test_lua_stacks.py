@@ -200,12 +200,12 @@ def test_a_wait_in_c_keeps_its_stack_and_is_not_cpu(profile_of):
 
 # Native frames may have a cut of their own, which would stand in for a missing one.
 @pytest.mark.parametrize("options", [[], ["--no-native"]])
-@pytest.mark.parametrize(("depth", "coroutines"), [(150_000, 0), (1000, 150)])
+@pytest.mark.parametrize(("depth", "coroutines"), [(150_000, 0), (1000, 150), (1, 150)])
 def test_deep_recursion_keeps_root_and_leaf(profile_of, depth, coroutines, options):
     source = f"""
         local function down(n, more)
           if n > 0 then down(n - 1, more)
-          elseif more > 0 then coroutine.wrap(down)({depth}, more - 1)
+          elseif more > 0 then coroutine.wrap(down)(1000, more - 1)
           else spin(0.2) end
         end
         down({depth}, {coroutines})

@@ -9,7 +9,7 @@ from collections import Counter
 
 import cprof
 import pytest
-from native_programs import SOURCES, native
+from native_programs import SOURCES, library, native
 from pytest import approx
 from support import CPROF, PYTHON, ROOT, compile_c, python, record, run, stacks, write
 
@@ -214,6 +214,23 @@ def test_finalising_with_busy_daemon_threads(tmp_path):
     assert result.stderr == ""
     for profile in path, tmp_path / "own.cprof":
         assert stacks(profile).under("spin").total > 0.1 and list(cprof.load(profile).problems) == []
+
+
+@pytest.mark.parametrize("version", ["main", "3.15"])
+def test_a_thread_that_outlives_its_state_is_still_sampled(tmp_path, version):
+    body = f"""
+    import ctypes
+    class Lingers:
+        def __del__(self, sleep=time.sleep): sleep(0.4)
+    sys.lingers = Lingers()  # freed after the states of the daemon threads
+    work = ctypes.CDLL({str(library(tmp_path / "lib.so"))!r}).exported
+    threading.Thread(target=work, args=[ctypes.c_double(99)], daemon=True).start()
+    time.sleep(0.1)
+    """
+    path, result = record(tmp_path, python(version), program(tmp_path, body), env={"MALLOC_PERTURB_": 85})
+    found = stacks(path).under("exported")
+    assert result.stderr == "" and list(cprof.load(path).problems) == []
+    assert found.under("Thread.run").total < 0.3 < found.total - found.under("Thread.run").total
 
 
 @pytest.mark.parametrize("version", ["3.12", "3.15"])
