@@ -48,11 +48,13 @@ def test_ended_threads_leave_no_timer_or_descriptor(tmp_path):
     assert stacks(path, "--weight", "cpu").under("work").total > 0.3  # so they had both
 
 
-def test_threads_with_one_id_are_not_merged(tmp_path):
+@pytest.mark.parametrize("rate", [1000, 20])  # at a low one, no pass finds the id unused
+def test_threads_with_one_id_are_not_merged(tmp_path, rate):
     container = "unshare", "--map-root-user", "--pid", "--fork", "--mount-proc"
-    tid = int(run(*container, CPROF, "run", "-q", native("threads.c"), "reuses_an_id", cwd=tmp_path).stdout)
+    command = CPROF, "run", "-q", "--rate", rate, native("threads.c"), "reuses_an_id"
+    tid = int(run(*container, *command, cwd=tmp_path).stdout)
     threads = [thread for thread in cprof.load(tmp_path / "profile.cprof").threads if thread.tid == tid]
-    assert sorted(thread.cpu / 1e9 for thread in threads) == [approx(0.05, abs=0.02), approx(0.1, abs=0.02)]
+    assert sorted(thread.cpu / 1e9 for thread in threads) == [approx(0.08, abs=0.02), approx(0.15, abs=0.02)]
 
 
 def test_a_thousand_parked_threads_under_a_low_descriptor_limit(tmp_path):

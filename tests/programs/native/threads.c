@@ -4,8 +4,8 @@
 #include <fcntl.h>
 #include <glob.h>
 #include <pthread.h>
-#include <signal.h>
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -115,22 +115,33 @@ static void periodic(void) {
     }
 }
 
-FRAME void *first_owner(void *tid) { return *(pid_t *)tid = gettid(), work(0.05), NULL; }
-FRAME void *second_owner(void *tid) { return *(pid_t *)tid = gettid(), work(0.1), NULL; }
+static pid_t reused_id;
+
+// The first to come chooses the id. It rests at the end, so that all its CPU time is seen at any rate.
+static void *work_under_the_id(void *milliseconds) {
+    if (!reused_id) reused_id = gettid();
+    if (gettid() != reused_id) return NULL;
+    work((double)(long)milliseconds / 1e3);
+    usleep(100000);
+    return milliseconds;
+}
+
+static bool ran_under_the_id(long milliseconds) {
+    pthread_t thread;
+    void *result;
+    CHECK(pthread_create(&thread, NULL, work_under_the_id, (void *)milliseconds) == 0);
+    pthread_join(thread, &result);
+    return result;
+}
 
 // It must be root in a PID namespace of its own.
 static void reuses_an_id(void) {
-    pthread_t thread;
-    pid_t first, second;
-    pthread_create(&thread, NULL, first_owner, &first);
-    pthread_join(thread, NULL);
-    while (tgkill(getpid(), first, 0) == 0) continue;
-    CHECK(dprintf(open("/proc/sys/kernel/ns_last_pid", O_WRONLY), "%d", first - 1) > 0);
-    usleep(2000); // the kernel frees an id a moment later
-    pthread_create(&thread, NULL, second_owner, &second);
-    pthread_join(thread, NULL);
-    CHECK(second == first);
-    printf("%d\n", second);
+    int last_id = open("/proc/sys/kernel/ns_last_pid", O_WRONLY);
+    ran_under_the_id(150);
+    // The kernel frees an id a moment after its thread has ended.
+    do CHECK(lseek(last_id, 0, SEEK_SET) == 0 && dprintf(last_id, "%d", reused_id - 1) > 0);
+    while (!ran_under_the_id(80));
+    printf("%d\n", reused_id);
 }
 
 int main(int argc, char **argv) {
