@@ -2,9 +2,10 @@
 #include "common.h"
 
 #include <fcntl.h>
+#include <glob.h>
 #include <pthread.h>
-#include <signal.h>
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -38,6 +39,26 @@ static void thousand_parked(void) {
     pthread_t thread;
     for (int i = 0; i < 1000; i++) CHECK(pthread_create(&thread, NULL, parked, NULL) == 0);
     run_threads(1, 1, 500000);
+}
+
+// Prints how many timers and descriptors the process has, cprof's included.
+static void print_holdings(void) {
+    usleep(100000);
+    int timers = 0;
+    FILE *list = fopen("/proc/self/timers", "r");
+    CHECK(list);
+    for (char line[200]; fgets(line, sizeof line, list);) timers += strncmp(line, "ID:", 3) == 0;
+    CHECK(fclose(list) == 0);
+    glob_t descriptors;
+    CHECK(glob("/proc/self/task/*/fd/*", 0, NULL, &descriptors) == 0);
+    printf("%d %zu\n", timers, descriptors.gl_pathc);
+    globfree(&descriptors);
+}
+
+static void come_and_go(void) {
+    print_holdings();
+    run_threads(20, 2, 15000);
+    print_holdings();
 }
 
 static void *outlive_main(void *unused) {
@@ -94,22 +115,33 @@ static void periodic(void) {
     }
 }
 
-FRAME void *first_owner(void *tid) { return *(pid_t *)tid = gettid(), work(0.05), NULL; }
-FRAME void *second_owner(void *tid) { return *(pid_t *)tid = gettid(), work(0.1), NULL; }
+static pid_t reused_id;
+
+// The first to come chooses the id. It rests at the end, so that all its CPU time is seen at any rate.
+static void *work_under_the_id(void *milliseconds) {
+    if (!reused_id) reused_id = gettid();
+    if (gettid() != reused_id) return NULL;
+    work((double)(long)milliseconds / 1e3);
+    usleep(100000);
+    return milliseconds;
+}
+
+static bool ran_under_the_id(long milliseconds) {
+    pthread_t thread;
+    void *result;
+    CHECK(pthread_create(&thread, NULL, work_under_the_id, (void *)milliseconds) == 0);
+    pthread_join(thread, &result);
+    return result;
+}
 
 // It must be root in a PID namespace of its own.
 static void reuses_an_id(void) {
-    pthread_t thread;
-    pid_t first, second;
-    pthread_create(&thread, NULL, first_owner, &first);
-    pthread_join(thread, NULL);
-    while (tgkill(getpid(), first, 0) == 0) continue;
-    CHECK(dprintf(open("/proc/sys/kernel/ns_last_pid", O_WRONLY), "%d", first - 1) > 0);
-    usleep(2000); // the kernel frees an id a moment later
-    pthread_create(&thread, NULL, second_owner, &second);
-    pthread_join(thread, NULL);
-    CHECK(second == first);
-    printf("%d\n", second);
+    int last_id = open("/proc/sys/kernel/ns_last_pid", O_WRONLY);
+    ran_under_the_id(150);
+    // The kernel frees an id a moment after its thread has ended.
+    do CHECK(lseek(last_id, 0, SEEK_SET) == 0 && dprintf(last_id, "%d", reused_id - 1) > 0);
+    while (!ran_under_the_id(80));
+    printf("%d\n", reused_id);
 }
 
 int main(int argc, char **argv) {
@@ -117,6 +149,7 @@ int main(int argc, char **argv) {
     if (!strcmp(name, "serial")) run_threads(1, 1, 800000);
     if (!strcmp(name, "parallel")) run_threads(1, 8, 100000);
     if (!strcmp(name, "short")) run_threads(5000, 2, 50);
+    if (!strcmp(name, "come_and_go")) come_and_go();
     if (!strcmp(name, "parked")) thousand_parked();
     if (!strcmp(name, "main_leaves_first")) main_leaves_first();
     if (!strcmp(name, "closes_everything")) closes_everything();
