@@ -17,12 +17,12 @@ def problems(path):
     return "\n".join(cprof.load(path).problems)
 
 
-@pytest.mark.parametrize("how", ["strict", "allowlist", "no files on any thread"])
+@pytest.mark.parametrize("how", ["strict", "allowlist", "no files on any thread", "no clock", "dispatch"])
 def test_cprof_leaves_before_a_filter_that_it_could_not_bear(tmp_path, how):
     profile, result = record(tmp_path, native("confines.c"), how)
     assert result.stdout == "done\n"
     assert cpu_under(profile, "before") == approx(0.1, abs=0.02)
-    assert problems(profile).endswith("it has a seccomp filter that kills on cprof's calls")
+    assert problems(profile).endswith("its sandbox forbids what cprof needs")
 
 
 @pytest.mark.parametrize(("how", "processes"), [("no sockets", 1), ("no debugging on any thread", 3)])

@@ -13,7 +13,7 @@ static void expect_filter(const struct sock_fprog *filter, bool on_all_threads) 
     if (effect == CP_SPARES_PRESENT_THREADS)
         return cp_report_problem("what starts under a seccomp filter that kills on cprof's calls is not recorded");
     gone = true;
-    cp_preload_recorder->step_aside("from a point on, it has a seccomp filter that kills on cprof's calls");
+    cp_preload_recorder->step_aside("from a point on, its sandbox forbids what cprof needs");
 }
 
 void cp_preload_offer(cp_recorder_handle *handle) {

@@ -155,9 +155,13 @@ static void expect_strict_mode(void) {
     expect_filter((long)&(struct sock_fprog){1, &kill}, false);
 }
 
-static void expect_mode(long mode, long filter) {
-    if (mode == SECCOMP_MODE_STRICT) expect_strict_mode();
-    if (mode == SECCOMP_MODE_FILTER) expect_filter(filter, false);
+static void expect_prctl(int option, long mode, long filter) {
+    enum { SET_SYSCALL_DISPATCH = 59 }; // which older headers lack
+    if (option == PR_SET_SECCOMP && mode == SECCOMP_MODE_FILTER) expect_filter(filter, false);
+    // The second traps the reading of the clock, and the third every call.
+    if ((option == PR_SET_SECCOMP && mode == SECCOMP_MODE_STRICT) || (option == PR_SET_TSC && mode == PR_TSC_SIGSEGV) ||
+        (option == SET_SYSCALL_DISPATCH && mode))
+        expect_strict_mode();
 }
 
 // These two stand in for variadic functions. With fixed parameters they end in a jump, and add no frame to stacks.
@@ -166,14 +170,14 @@ long wrapped_syscall(long number, long a, long b, long c, long d, long e, long f
 
 FIND_NEXT(prctl)
 int wrapped_prctl(int option, long a, long b, long c, long d) {
-    if (option == PR_SET_SECCOMP) expect_mode(a, b);
+    expect_prctl(option, a, b);
     return next_prctl()(option, a, b, c, d);
 }
 
 #if __GLIBC_PREREQ(2, 34) // before, dlsym allocates, and an allocator may call this as it starts
 FIND_NEXT(syscall)
 long wrapped_syscall(long number, long a, long b, long c, long d, long e, long f) {
-    if (number == SYS_prctl && (int)a == PR_SET_SECCOMP) expect_mode(b, c);
+    if (number == SYS_prctl) expect_prctl((int)a, b, c);
     if (number == SYS_seccomp && (int)a == SECCOMP_SET_MODE_STRICT && !(int)b) expect_strict_mode();
     if (number == SYS_seccomp && (int)a == SECCOMP_SET_MODE_FILTER) expect_filter(c, b & SECCOMP_FILTER_FLAG_TSYNC);
     return next_syscall()(number, a, b, c, d, e, f);

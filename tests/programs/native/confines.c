@@ -41,6 +41,10 @@ int main(int argc, char **argv) {
     before();
     const char *how = argv[1];
     if (strcmp(how, "strict") == 0) CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_STRICT) == 0);
+    static volatile char dispatching; // while set, a system call raises SIGSYS
+    if (strcmp(how, "no clock") == 0) CHECK(prctl(PR_SET_TSC, PR_TSC_SIGSEGV) == 0);
+    if (strcmp(how, "dispatch") == 0)
+        CHECK(prctl(PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISPATCH_ON, 0L, 0L, &dispatching) == 0), dispatching = 1;
     if (strcmp(how, "allowlist") == 0)
         on_this_thread(FILTER(LOAD(nr), ON(write, ALLOW), ON(exit_group, ALLOW), RETURN(KILL_PROCESS)));
     if (strcmp(how, "no sockets") == 0) on_this_thread(FILTER(LOAD(nr), ON(socket, KILL_PROCESS), RETURN(ALLOW)));
@@ -49,6 +53,7 @@ int main(int argc, char **argv) {
         on_all_threads(FILTER(LOAD(nr), ON(ptrace, KILL_PROCESS), ON(perf_event_open, KILL_PROCESS), RETURN(ALLOW)));
     if (strcmp(how, "no sockets") == 0 || strcmp(how, "no debugging on any thread") == 0) start_children();
     after();
+    dispatching = 0;
     CHECK(write(STDOUT_FILENO, "done\n", 5) == 5);
     return strcmp(how, "strict") == 0 ? (int)syscall(SYS_exit, 0) : 0;
 }
