@@ -376,33 +376,34 @@ def test_a_session_inside_cprof_run_shares_its_children(tmp_path):
 
 
 def test_64_busy_workers_stay_within_one_budget(tmp_path):
+    # In rounds of 10 MB, so that the order in which markers arrive does not depend on who gets a CPU.
     body = """
-    def flood(go):
-        os.nice(19)  # a starved controller would get each worker's markers in a lump, at its end
-        go.wait()
-        end = time.time() + 3
-        while time.time() < end:
-            for _ in range(15): cprof.mark("flood", "x" * 1000)
-            time.sleep(0.01)
+    ROUNDS = 16
+    def flood(barrier):
+        for round in range(ROUNDS):
+            barrier.wait()
+            for _ in range(150): cprof.mark("flood", "x" * 1000, round=round)
+            barrier.wait()
     session = cprof.Session(buffer="64M").start()
-    go = multiprocessing.Event()
-    workers = [multiprocessing.Process(target=flood, args=[go]) for _ in range(64)]
+    barrier = multiprocessing.Barrier(65)
+    workers = [multiprocessing.Process(target=flood, args=[barrier]) for _ in range(64)]
     for worker in workers: worker.start()
-    go.set()
     most = 0
-    while any(worker.is_alive() for worker in workers):
+    for _ in range(ROUNDS):
+        barrier.wait(); barrier.wait()
+        assert session.flush(30)
         if update := session.next_chunk_update(0.1):
             most = max(most, update.released_bytes + update.unreleased_bytes)
     for worker in workers: worker.join()
     profile = session.profile()
     first = {}
     for marker in profile.markers:
-        if marker.name == "flood": first.setdefault(marker.thread.pid, marker.start)
-    print(most, len(first), (max(first.values()) - min(first.values())) / 1e9, "overwritten" in str(profile.problems))
+        if marker.name == "flood": first.setdefault(marker.thread.pid, marker.fields["round"])
+    print(most, len(first), max(first.values()) - min(first.values()), "overwritten" in str(profile.problems))
     """
     most, workers, spread, overwritten = run(PYTHON, program(tmp_path, body)).stdout.split()
     assert int(most) == approx(64 << 20, rel=0.1)
-    assert (workers, overwritten) == ("64", "True") and float(spread) < 1.5
+    assert (workers, overwritten) == ("64", "True") and int(spread) <= 4
 
 
 def test_2000_short_lived_children_leak_nothing(tmp_path):

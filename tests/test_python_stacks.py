@@ -295,6 +295,19 @@ def test_samples_know_the_gil_and_the_page(tmp_path, version, layers):
     assert share(paged, lambda stack: "paged" in names(stack)) > 0.95
 
 
+def test_a_waiting_task_keeps_its_page(tmp_path):
+    source = """
+        import asyncio, cprof
+        async def paged():
+            with cprof.page("one"): await asyncio.sleep(0.4)
+        async def other(): await asyncio.sleep(0.4)
+        async def main(): await asyncio.gather(paged(), other())
+        asyncio.run(main())
+    """
+    found = stacks(profile(tmp_path, PYTHON, source)[0], "--page", "one")
+    assert found.under("paged").total > 0.25 and not found.under("other")
+
+
 @pytest.mark.parametrize("version", ["3.10", "debian", "3.13", "3.14t", "3.15"])
 def test_freeing_a_local_on_return_is_billed(tmp_path, version):
     source = """
