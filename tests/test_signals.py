@@ -109,7 +109,8 @@ def test_samples_in_the_allocator_loader_and_unwinder_with_forks(tmp_path):
         assert cpu_under(profile, function) > 0.02
 
 
-def test_a_new_program_has_the_signal_state_of_a_plain_run(tmp_path):
+@pytest.mark.parametrize("start", [[], ["env", "--ignore-signal=URG"]], ids=["by default", "ignoring ours"])
+def test_a_new_program_has_the_signal_state_of_a_plain_run(tmp_path, start):
     script = write(
         tmp_path / "exec.py",
         """
@@ -122,6 +123,6 @@ def test_a_new_program_has_the_signal_state_of_a_plain_run(tmp_path):
         os.execvp("sed", show)
         """,
     )
-    plain = run(PYTHON, script).stdout
+    plain = run(*start, PYTHON, script).stdout
     assert plain.count("Blk") == 3
-    assert record(tmp_path, PYTHON, script, options=["--rate", 10000])[1].stdout == plain
+    assert record(tmp_path, *start, PYTHON, script, options=["--rate", 10000])[1].stdout == plain

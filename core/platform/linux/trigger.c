@@ -86,7 +86,7 @@ bool cp_interrupts_claim(cp_interrupt_handler *handler) {
     // The program may have put ours back with signal(), which loses the flags.
     if (found->sa_sigaction == handle) *found = (struct sigaction){.sa_handler = SIG_DFL};
     bool handled = has_handler(found);
-    if (our_signal == USUAL_SIGNAL && (handled || usual_signal_is_awaited)) return false;
+    if (our_signal == USUAL_SIGNAL && (found->sa_handler != SIG_DFL || usual_signal_is_awaited)) return false;
     if (claimed) return true;
     on_interrupt = handler;
     program_action = !program_action;
