@@ -36,6 +36,7 @@ $(BUILD)/lib/cprof/$(1).so: $(2)
 	$$(LINK_SHARED) -Wl,--exclude-libs,ALL -o $$@ $$^ $$($(1)_LIBS)
 endef
 $(foreach source,$(PLUGIN_SOURCES),$(eval $(call plugin,$(notdir $(source:_plugin.c=)),$(call objects,$(source)))))
+$(BUILD)/lib/cprof/preload.so: $(call objects,core/agent/stub/wrappers.c)
 
 # Packages that put the command elsewhere add to its search path.
 COMMAND_RPATH ?= $$ORIGIN/../lib
