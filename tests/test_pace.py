@@ -112,6 +112,8 @@ def test_a_thread_in_a_sandbox_of_its_own_sets_no_alarm(tmp_path):
             struct sock_filter steps[] = {
                 BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0), BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_timer_settime, 0, 1),
                 BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS), BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
+            while (clock() < CLOCKS_PER_SEC / 4) // until the recorder dozes
+                for (volatile int i = 0; i < 1000000; i++) continue;
             prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
             if (prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, steps})) return 1;
             while (clock() < CLOCKS_PER_SEC / 2)

@@ -68,14 +68,15 @@ def test_a_thousand_parked_threads_under_a_low_descriptor_limit(tmp_path):
 
 COUNTS_LOOKS = """
 #include <dlfcn.h>
+#include <string.h>
 #include <time.h>
 _Atomic long looks;
 // The clocks of other threads have negative ids.
-int clock_gettime(clockid_t clock, struct timespec *time) {
-    static __typeof__(clock_gettime) *_Atomic next;
-    if (!next) next = dlsym(RTLD_NEXT, "clock_gettime");
-    looks += clock < 0;
-    return next(clock, time);
+static int count(clockid_t clock, struct timespec *time) { return looks += clock < 0, clock_gettime(clock, time); }
+// cprof looks the function up, to pass by any that is preloaded.
+void *dlsym(void *library, const char *name) {
+    __typeof__(dlsym) *next = dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.34");
+    return strcmp(name, "clock_gettime") == 0 ? count : next(library, name);
 }
 """
 

@@ -1,9 +1,9 @@
 // A seccomp filter may kill whoever makes a call that it does not allow, as systemd's do.
-//
-// The first use of any of these under a filter forks, so they are not for signal handlers.
 #pragma once
 #include <stdbool.h>
 
+// By what has been found out so far. Only this is for signal handlers: the first use of the others may fork.
+bool cp_call_is_known_to_kill(long number);
 // Whether one of the calls that sandbox.c lists as optional can be made and survived. If not, errno is EPERM.
 bool cp_call_is_allowed(long number);
 // Whether a new thread of cprof's would survive the calls that it cannot do without.

@@ -4,6 +4,7 @@
 #include "platform/linux/procfs.h"
 #include "platform/linux/wake.h"
 #include "platform/platform.h"
+#include "platform/sandbox.h"
 
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -25,6 +26,7 @@ bool cp_alarm_may_be_set_by(int64_t tid) {
 }
 
 void cp_alarm_set(int alarm, uint64_t delay) {
+    if (cp_call_is_known_to_kill(SYS_timer_settime)) return; // by a filter that came during the doze
     syscall(SYS_timer_settime, alarm, 0, &(struct itimerspec){.it_value = cp_timespec(delay)}, NULL);
 }
 

@@ -30,9 +30,8 @@ static const long ordinary[] = {SYS_openat, SYS_read,     SYS_pread64, SYS_close
                                 SYS_mmap,   SYS_mprotect, SYS_munmap,  SYS_madvise, SYS_exit};
 // Those that the program's own threads make for cprof, mostly in its signal handler.
 static const long on_program_threads[] = {SYS_rt_sigreturn,  SYS_rt_sigprocmask, SYS_rt_sigpending, SYS_rt_sigaction,
-                                          SYS_clock_gettime, SYS_timer_settime,  SYS_gettid,        SYS_getpid,
-                                          SYS_tgkill,        SYS_futex,          SYS_fcntl,         SYS_ppoll,
-                                          SYS_newfstatat};
+                                          SYS_clock_gettime, SYS_gettid,         SYS_getpid,        SYS_tgkill,
+                                          SYS_futex,         SYS_fcntl,          SYS_ppoll,         SYS_newfstatat};
 
 static atomic_uint lethal; // a bit for each unusual call
 static atomic_bool tried;  // a filter can be added but never removed
@@ -75,11 +74,14 @@ static unsigned lethal_calls(void) {
     return lethal;
 }
 
+bool cp_call_is_known_to_kill(long number) {
+    for (size_t i = 0; lethal && i < CP_COUNT(unusual); i++)
+        if (unusual[i] == number) return lethal >> i & 1;
+    return false;
+}
+
 bool cp_call_is_allowed(long number) {
-    unsigned calls = lethal_calls();
-    for (size_t i = 0; i < OPTIONAL_COUNT; i++)
-        if (unusual[i] == number && calls >> i & 1) return errno = EPERM, false;
-    return true;
+    return lethal_calls() && cp_call_is_known_to_kill(number) ? errno = EPERM, false : true;
 }
 
 bool cp_sandbox_allows_threads(void) { return !(lethal_calls() & NEEDED); }
