@@ -8,7 +8,7 @@
 
 #define BLOCKED_AFTER (50 * CP_MILLISECOND)
 #define LONGEST_REST_IN_CREDIT (100 * CP_MILLISECOND)
-#define MOST_CREDIT (200 * (int64_t)CP_MILLISECOND)
+#define MOST_CREDIT (500 * (int64_t)CP_MILLISECOND)
 enum { MANY_TASKS = 1000 };
 enum { INTERVALS_PER_SCAN = 5, SHARE_OF_TIME = 80 }; // scans take no more than one part in this many
 
@@ -123,6 +123,10 @@ static void scan(cp_sampler *sampler) {
     uint64_t rest = (uint64_t)cost * (tasks->credit <= 0 ? SHARE_OF_TIME : behind ? 2 : SHARE_OF_TIME / 2);
     // The last scan of a burst says little of what the next will cost.
     if (tasks->credit > 0) rest = CP_MIN(rest, CP_MAX(LONGEST_REST_IN_CREDIT, 2 * (uint64_t)cost));
+    if (rest > CP_SECOND / 2)
+        cp_sampler_problem(sampler, true,
+                           "there are so many tasks that at times they are read less than twice a second, so the "
+                           "length of a single wait is rough");
     tasks->last_scan = sampler->last_pass;
     tasks->next_scan = sampler->last_pass + CP_MAX(rest, INTERVALS_PER_SCAN * sampler->interval);
 }
