@@ -97,3 +97,7 @@ def record(folder, *command, options=(), **run_options):
     """Runs a command under `cprof run` in that folder. Returns the profile's path and the finished process."""
     result = run(CPROF, "run", "-q", *options, "--", *command, cwd=folder, **run_options)
     return folder / "profile.cprof", result
+
+
+def cpu_under(profile, name):
+    return stacks(profile, "--weight", "cpu").under(name).total

@@ -10,11 +10,7 @@ import cprof
 import pytest
 from native_programs import SOURCES, native, needs_root
 from pytest import approx
-from support import CPROF, PYTHON, compile_c, record, run, stacks, write
-
-
-def cpu_under(path, name):
-    return stacks(path, "--weight", "cpu").under(name).total
+from support import CPROF, PYTHON, compile_c, cpu_under, record, run, stacks, write
 
 
 def problems(path):

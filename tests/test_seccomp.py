@@ -6,11 +6,7 @@ import cprof
 import pytest
 from native_programs import denying, native
 from pytest import approx
-from support import CPROF, PYTHON, record, run, stacks
-
-
-def cpu_under(path, name):
-    return stacks(path, "--weight", "cpu").under(name).total
+from support import CPROF, PYTHON, cpu_under, record, run, stacks
 
 
 def problems(path):

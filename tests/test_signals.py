@@ -6,11 +6,7 @@ import cprof
 import pytest
 from native_programs import denying, library, native
 from pytest import approx
-from support import CPROF, PYTHON, names, record, run, stacks, write
-
-
-def cpu_under(profile, name):
-    return stacks(profile, "--weight", "cpu").under(name).total
+from support import CPROF, PYTHON, cpu_under, names, record, run, stacks, write
 
 
 @pytest.mark.parametrize("rate", [1000, 10000])

@@ -21,6 +21,8 @@ INIT = """
     record native /work/link_register
     record signed /work/signed
     record sleeps python3 -c "import ctypes; print(ctypes.CDLL('/work/sleeps.so').disturbed_waits(100))"
+    (busybox mkdir /tmp/links; cd /tmp/links; cprof run -q /work/interrupted 20 0 > /out/interrupted.out)
+    record confined /work/confines allowlist
     record torn --rate 5000 python3 /work/torn.py
     record mixed python3 /work/mixed.py
     record lua lua5.4 /work/split.lua
@@ -54,6 +56,8 @@ def fill_guest(guest):
     run(*compiler, ROOT / "tests/platforms/link_register.c", "-o", work / "link_register")
     run(*compiler, "-mbranch-protection=standard", ROOT / "tests/platforms/link_register.c", "-o", work / "signed")
     run(*compiler, ROOT / "tests/programs/native/sleeps.c", "-shared", "-fPIC", "-o", work / "sleeps.so")
+    for name in "interrupted", "confines":
+        run(*compiler, ROOT / f"tests/programs/native/{name}.c", "-o", work / name)
     write(work / "torn.py", (WORKLOADS / "torn.py").read_text().replace("1_000_000", "10_000"))
     write(work / "mixed.py", MIXED)
     write(work / "split.lua", (WORKLOADS / "split.lua").read_text().replace("for _ = 1, 5 do", "do"))
@@ -130,6 +134,14 @@ def test_samples_in_the_vdso_have_their_name_and_callers(out):
 
 def test_waits_are_never_interrupted(out):
     assert (out / "sleeps.out").read_text() == "0\n"
+
+
+def test_the_programs_signal_ends_its_wait(out):
+    assert (out / "interrupted.out").read_text().split()[:2] == ["20", "20"]
+
+
+def test_cprof_leaves_before_an_allowlist(out):
+    assert (out / "confined.out").read_text() == "done\n"
 
 
 def test_no_python_stack_is_torn(out):
