@@ -9,9 +9,10 @@
 static cp_trigger trigger = {-1, -1};
 long interrupts;
 
-static void count(__attribute__((unused)) cp_interrupt_kind kind, __attribute__((unused)) uint32_t token,
+static bool count(__attribute__((unused)) cp_interrupt_kind kind, __attribute__((unused)) uint32_t token,
                   __attribute__((unused)) void *context) {
     interrupts++;
+    return false;
 }
 
 // Periods in nanoseconds, for the calling thread; 0 is off.

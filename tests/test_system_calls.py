@@ -12,6 +12,12 @@ def test_the_programs_handler_decides_whether_its_signal_ends_a_wait(tmp_path, h
     assert result.stdout.split()[:2] == ["100", ended]
 
 
+@pytest.mark.parametrize(("handler", "ended"), [("interrupting", "100"), ("restarting", "0")])
+def test_that_holds_when_another_thread_takes_the_signal(tmp_path, handler, ended):
+    _, result = record(tmp_path, native("interrupted.c"), 100, 0, handler, "threaded")
+    assert result.stdout.split()[1] == ended
+
+
 def test_a_signal_ends_the_main_threads_long_wait_and_goes_to_no_other(tmp_path):
     _, result = record(tmp_path, native("interrupted.c"), 20, 80, "threaded")
     assert result.stdout.split()[:2] == ["20", "20"]

@@ -10,7 +10,8 @@ typedef enum {
 } cp_interrupt_kind;
 
 // Runs in a signal handler. `token` is a trigger's, perhaps one that has since been given to another thread.
-typedef void cp_interrupt_handler(cp_interrupt_kind kind, uint32_t token, void *context);
+// Returns whether this is a tick that is known to have fallen in the kernel.
+typedef bool cp_interrupt_handler(cp_interrupt_kind kind, uint32_t token, void *context);
 
 // Call it often: it takes the signal back if the program set a handler, and passes the program's own signals on.
 // False if the program has a use for that signal. Then switch off every trigger, change the signal, and claim again.

@@ -127,9 +127,8 @@ static void capture_and_queue(cp_queued *queued, cp_watch *watch, const cp_regis
     for (queued->next = newest; !atomic_compare_exchange_weak(&newest, &queued->next, queued);) continue;
 }
 
-static void sample_self(cp_watch *watch, cp_interrupt_kind kind, void *context) {
+static void sample_self(cp_watch *watch, cp_interrupt_kind kind, cp_tick_counts ticks, void *context) {
     cp_cause cause = kind == CP_INTERRUPT_FINE ? CP_CAUSE_PERIOD : CP_CAUSE_TICK;
-    cp_tick_counts ticks = cause == CP_CAUSE_TICK ? cp_watch_take_ticks(watch) : (cp_tick_counts){0};
     if (cause == CP_CAUSE_TICK && watch->fine_as_well) cause = ticks.user ? CP_CAUSE_USER_TICK : CP_CAUSE_KERNEL_TICK;
     uint64_t ticked = watch->dropped_last ? 0 : ticks.user + ticks.kernel;
     uint64_t delay = watch->alarm_delay;
@@ -152,11 +151,15 @@ static void sample_self(cp_watch *watch, cp_interrupt_kind kind, void *context) 
     capture_and_queue(queued, watch, &registers);
 }
 
-void cp_on_interrupt(cp_interrupt_kind kind, uint32_t token, void *context) {
+bool cp_on_interrupt(cp_interrupt_kind kind, uint32_t token, void *context) {
+    cp_tick_counts ticks = {0};
     handlers_running++;
-    if (wake_recorder && token < MAX_WATCHES && watches[token].owner == cp_thread_id())
-        sample_self(&watches[token], kind, context);
+    if (wake_recorder && token < MAX_WATCHES && watches[token].owner == cp_thread_id()) {
+        if (kind == CP_INTERRUPT_TICK) ticks = cp_watch_take_ticks(&watches[token]);
+        sample_self(&watches[token], kind, ticks, context);
+    }
     handlers_running--;
+    return ticks.kernel && !ticks.user;
 }
 
 // Markers can come faster than the recorder resolves stacks. They wait briefly, and leave samples half the queue.

@@ -22,7 +22,7 @@ static void programs_handler(__attribute__((unused)) int number) {}
 static void our_handler(__attribute__((unused)) int number, __attribute__((unused)) siginfo_t *info, void *context) {
     raise(SIGUSR1);
     if (data_comes) assert_int_equal(write(pipe_ends[1], "", 1), 1);
-    cp_call_end_if_program_would(context);
+    cp_call_end_for_pending_signal(context, SIGURG);
 }
 
 static void *signal_main_thread_in_its_wait(void *unused) {

@@ -4,7 +4,7 @@
 #include <stdint.h>
 
 enum { CP_REGISTER_FP = 29, CP_REGISTER_SP = 31, CP_REGISTER_COUNT = 32, CP_RED_ZONE = 0 };
-enum { CP_SIGNS_RETURN_ADDRESSES = true };
+enum { CP_SIGNS_RETURN_ADDRESSES = true, CP_SYSTEM_CALLS_LEAVE_A_TRACE = false };
 // Holds the return address until a function saves it.
 #define CP_REGISTER_LINK 30
 enum { CP_INSTRUCTION_SIZE = 4, CP_CALL_SIZE = CP_INSTRUCTION_SIZE, CP_PROLOGUE_SIZE = CP_INSTRUCTION_SIZE };

@@ -1,9 +1,8 @@
 #include "platform/linux/clocks.h"
 
 #include "platform/platform.h"
+#include "platform/plugin.h"
 
-#include <dlfcn.h>
-#include <gnu/lib-names.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -11,7 +10,7 @@ static __typeof__(clock_gettime) *read_clock = clock_gettime;
 
 // The C library's own. One that is preloaded, such as libfaketime's, tells another time and takes locks.
 __attribute__((constructor(101))) static void find_true_clocks(void) {
-    void *library = dlopen(LIBC_SO, RTLD_NOW | RTLD_NOLOAD), *found = library ? dlsym(library, "clock_gettime") : NULL;
+    void *found = cp_libc_function("clock_gettime");
     if (found) read_clock = found;
 }
 

@@ -60,8 +60,9 @@ static void handle(int number, siginfo_t *info, void *context) {
     bool tick = info->si_code == SI_TIMER && (value & ~CP_TOKEN_MASK) == CP_TIMER_MARK;
     bool fine = info->si_code == POLL_IN && (unsigned)info->si_fd < CP_MAX_FINE_FD;
     if (tick) {
-        cp_call_end_if_program_would(context);
-        on_interrupt(CP_INTERRUPT_TICK, value & CP_TOKEN_MASK, context);
+        bool unexplained = cp_call_end_for_pending_signal(context, number);
+        bool in_kernel = on_interrupt(CP_INTERRUPT_TICK, value & CP_TOKEN_MASK, context);
+        if (unexplained && in_kernel) cp_call_end_for_taken_signal(context, number);
     }
     if (fine) on_interrupt(CP_INTERRUPT_FINE, cp_token_by_fd[info->si_fd], context);
     if (tick || fine)

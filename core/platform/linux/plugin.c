@@ -3,6 +3,7 @@
 #include "base/error.h"
 
 #include <dlfcn.h>
+#include <gnu/lib-names.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -25,4 +26,9 @@ void *cp_plugin_symbol(const char *name, const char *symbol) {
     void *plugin = dlopen(path, RTLD_NOW | RTLD_LOCAL), *found = plugin ? dlsym(plugin, symbol) : NULL;
     if (!found) cp_fail(CPROF_ERROR_UNSUPPORTED, "%s", dlerror());
     return found;
+}
+
+void *cp_libc_function(const char *name) {
+    void *library = dlopen(LIBC_SO, RTLD_NOW | RTLD_NOLOAD);
+    return library ? dlsym(library, name) : NULL;
 }

@@ -1,6 +1,8 @@
 #include "platform/linux/restart.h"
 
+#include "base/bytes.h"
 #include "platform/cpu.h"
+#include "platform/service.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -13,16 +15,24 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-static bool next_signal_ends_calls(const sigset_t *blocked) {
-    sigset_t pending;
-    if (sigpending(&pending) != 0) return false;
+// Whether some of these signals have handlers, and none of those asks for a restart.
+static bool handlers_end_calls(const sigset_t *signals, const sigset_t *blocked) {
+    bool some = false;
     for (int number = 1; number < NSIG; number++) {
         struct sigaction action;
-        if (sigismember(&pending, number) == 1 && !sigismember(blocked, number) &&
-            sigaction(number, NULL, &action) == 0 && action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN)
-            return !(action.sa_flags & SA_RESTART);
+        if (sigismember(signals, number) != 1 || sigismember(blocked, number) ||
+            sigaction(number, NULL, &action) != 0 || action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN)
+            continue;
+        if (action.sa_flags & SA_RESTART) return false;
+        some = true;
     }
-    return false;
+    return some;
+}
+
+static bool program_has_other_threads(void) {
+    struct stat threads;
+    return syscall(SYS_newfstatat, AT_FDCWD, "/proc/self/task", &threads, 0) == 0 &&
+           (int)threads.st_nlink - 2 - cp_own_thread_count() > 1;
 }
 
 // The calls are direct: the C library's functions could cancel the thread, and a preloaded one could take a lock.
@@ -82,9 +92,27 @@ static bool waits(const cp_system_call *call) {
     }
 }
 
-void cp_call_end_if_program_would(ucontext_t *context) {
+bool cp_call_end_for_pending_signal(ucontext_t *context, int ours) {
     cp_system_call call;
-    if (cp_system_call_at(context, &call) && next_signal_ends_calls(&context->uc_sigmask) && waits(&call))
+    sigset_t pending;
+    if (!cp_system_call_at(context, &call) || sigpending(&pending) != 0) return false;
+    sigdelset(&pending, ours);
+    if (handlers_end_calls(&pending, &context->uc_sigmask) && waits(&call)) cp_system_call_skip(context, -EINTR);
+    for (int number = 1; number < NSIG; number++)
+        if (sigismember(&pending, number) == 1 && !sigismember(&context->uc_sigmask, number)) return false;
+    return true;
+}
+
+void cp_call_end_for_taken_signal(ucontext_t *context, int ours) {
+    static const int never_taken[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS, SIGABRT, SIGPIPE, SIGXFSZ};
+    if (!CP_SYSTEM_CALLS_LEAVE_A_TRACE) return; // with no signal to show, the thread may just be about to call
+    cp_system_call call;
+    sigset_t signals;
+    sigfillset(&signals);
+    sigdelset(&signals, ours);
+    for (size_t i = 0; i < CP_COUNT(never_taken); i++) sigdelset(&signals, never_taken[i]);
+    if (cp_system_call_at(context, &call) && waits(&call) && program_has_other_threads() &&
+        handlers_end_calls(&signals, &context->uc_sigmask))
         cp_system_call_skip(context, -EINTR);
 }
 

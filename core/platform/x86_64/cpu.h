@@ -4,7 +4,7 @@
 #include <stdint.h>
 
 enum { CP_REGISTER_FP = 6, CP_REGISTER_SP = 7, CP_REGISTER_COUNT = 16, CP_RED_ZONE = 128 };
-enum { CP_SIGNS_RETURN_ADDRESSES = false };
+enum { CP_SIGNS_RETURN_ADDRESSES = false, CP_SYSTEM_CALLS_LEAVE_A_TRACE = true };
 enum { CP_CALL_SIZE = 8, CP_SYSTEM_CALL_SIZE = 2, CP_PROLOGUE_SIZE = 96 };
 
 // Copies memory that is not ours. A sanitizer in the program would take a memcpy of its stack for an overflow.

@@ -2,7 +2,17 @@
 // it. A word counts as that address only if the function so named calls the leaf, and would have saved it just there.
 #include "sampler/link_register.h"
 
+#include "platform/plugin.h"
+
+#include <unistd.h>
+
 enum { FARTHEST_SLOT = 512, LONGEST_FUNCTION = 8 << 10 };
+
+static uintptr_t libc_syscall; // to which the preloaded wrapper jumps
+
+__attribute__((constructor(101))) static void find_syscall(void) {
+    libc_syscall = (uintptr_t)cp_libc_function("syscall");
+}
 
 // Where the call before `return_address` leads, through a stub if there is one; or 0.
 static uintptr_t callee(cp_modules *modules, cp_memory *copying, uintptr_t return_address) {
@@ -11,7 +21,8 @@ static uintptr_t callee(cp_modules *modules, cp_memory *copying, uintptr_t retur
     uintptr_t target = cp_direct_call_target(return_address, call);
     if (!target || !cp_read(&modules->memory, target - CP_INSTRUCTION_SIZE, stub, sizeof stub)) return 0;
     const uint8_t *code = stub + CP_INSTRUCTION_SIZE;
-    return cp_is_stub(code) ? cp_read_word(copying, cp_stub_slot(target, code)) : target;
+    if (cp_is_stub(code)) target = cp_read_word(copying, cp_stub_slot(target, code));
+    return target == (uintptr_t)syscall ? libc_syscall : target;
 }
 
 static bool saves_link_at(cp_modules *modules, uintptr_t function, uintptr_t pc, uintptr_t offset) {
