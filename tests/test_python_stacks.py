@@ -342,6 +342,7 @@ def test_deep_recursion_keeps_root_and_leaf(tmp_path, version):
         found = stacks(path).under(leaf)
         assert found.total > 0.07
         assert share(found, lambda stack, leaf=leaf: in_order(stack, "root", "down", "[truncated]", "down", leaf)) == 1
+    assert stacks(path, "--weight", "cpu").total < 0.6, "reading the stack starved the thread"
     assert "down" in run(CPROF, "report", path).stdout
     for ending in ["html", "svg", "json", "pftrace", "pb.gz", "pstats", "speedscope.json"] if version == "3.15" else []:
         run(CPROF, "convert", path, tmp_path / f"deep.{ending}")

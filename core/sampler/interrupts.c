@@ -127,28 +127,40 @@ static void capture_and_queue(cp_queued *queued, cp_watch *watch, const cp_regis
     for (queued->next = newest; !atomic_compare_exchange_weak(&newest, &queued->next, queued);) continue;
 }
 
+// A very deep stack can take longer to read than an interval, which would leave its thread no time of its own.
+static void rest_if_costly(cp_watch *watch, uint64_t time, uint64_t cpu) {
+    const uint64_t costly = 500 * CP_MICROSECOND, times_as_long = 4;
+    uint64_t now = cp_now(), after;
+    if (now - time > costly && cpu && cp_thread_cpu_time(watch->data.tid, &after) && after - cpu > costly)
+        watch->rests_until = now + times_as_long * (after - cpu);
+}
+
 static void sample_self(cp_watch *watch, cp_interrupt_kind kind, cp_tick_counts ticks, void *context) {
     cp_cause cause = kind == CP_INTERRUPT_FINE ? CP_CAUSE_PERIOD : CP_CAUSE_TICK;
     if (cause == CP_CAUSE_TICK && watch->fine_as_well) cause = ticks.user ? CP_CAUSE_USER_TICK : CP_CAUSE_KERNEL_TICK;
     uint64_t ticked = watch->dropped_last ? 0 : ticks.user + ticks.kernel;
     uint64_t delay = watch->alarm_delay;
     if (delay) cp_alarm_set(watch->alarm, delay);
-    cp_queued *queued = claim(slot_count);
+    uint64_t time = cp_now(), cpu;
+    bool rests = time < watch->rests_until;
+    cp_queued *queued = rests ? NULL : claim(slot_count);
     // The periods since a dropped sample were not missed in the kernel.
     if (watch->dropped_last) cause = CP_CAUSE_TICK;
     watch->dropped_last = !queued;
     if (!queued) {
-        dropped++;
+        dropped += !rests;
         return;
     }
     if (!watch->data.handle) cp_thread_data_find(&watch->data, watch->owner);
     queued->cause = cause;
     queued->ticked = ticked;
-    queued->time = cp_now();
-    if (!cp_thread_cpu_time(watch->data.tid, &queued->cpu)) queued->cpu = 0;
+    queued->time = time;
+    if (!cp_thread_cpu_time(watch->data.tid, &cpu)) cpu = 0;
+    queued->cpu = cpu;
     cp_registers registers;
     cp_registers_from_context(&registers, context);
     capture_and_queue(queued, watch, &registers);
+    rest_if_costly(watch, time, cpu);
 }
 
 bool cp_on_interrupt(cp_interrupt_kind kind, uint32_t token, void *context) {

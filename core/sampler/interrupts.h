@@ -24,6 +24,7 @@ typedef struct {
     _Atomic uint64_t user_ticks, kernel_ticks;
     uint32_t token;
     bool dropped_last;
+    uint64_t rests_until;
     cp_thread_data data;
     uintptr_t notes[CP_MAX_LANGUAGES][CP_WALK_NOTES];
     cp_memory memory;
