@@ -331,7 +331,8 @@ def test_freeing_a_local_on_return_is_billed(tmp_path, version):
 def test_deep_recursion_keeps_root_and_leaf(tmp_path, version):
     source = """
         import sys, threading
-        def down(depth): return down(depth - 1) if depth else (spin(0.1), time.sleep(0.1))
+        # On 3.10 the C stack is as deep, and the first reading of it can take much of the spin.
+        def down(depth): return down(depth - 1) if depth else (spin(0.25), time.sleep(0.1))
         def root(): down(20_000)
         sys.setrecursionlimit(30_000)
         threading.stack_size(256 << 20)
@@ -342,7 +343,7 @@ def test_deep_recursion_keeps_root_and_leaf(tmp_path, version):
         found = stacks(path).under(leaf)
         assert found.total > 0.07
         assert share(found, lambda stack, leaf=leaf: in_order(stack, "root", "down", "[truncated]", "down", leaf)) == 1
-    assert stacks(path, "--weight", "cpu").total < 0.6, "reading the stack starved the thread"
+    assert stacks(path, "--weight", "cpu").total < 0.7, "reading the stack starved the thread"
     assert "down" in run(CPROF, "report", path).stdout
     for ending in ["html", "svg", "json", "pftrace", "pb.gz", "pstats", "speedscope.json"] if version == "3.15" else []:
         run(CPROF, "convert", path, tmp_path / f"deep.{ending}")
