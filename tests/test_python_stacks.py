@@ -60,7 +60,8 @@ def test_no_stack_is_torn(tmp_path, version):
     program.write_text((WORKLOADS / "torn.py").read_text().replace("1_000_000", "150_000"))
     path, _ = record(tmp_path, python(version), program, options=["--rate", "10000"])
     inside = (python_names(stack) for stack in stacks(path) if "torn.py" in "".join(stack))
-    chains = {tuple(name for name in chain if name != "[kernel]") for chain in inside}
+    # A sample in the loader's lazy binding has a cut among its native frames.
+    chains = {tuple(name for name in chain if name not in ("[kernel]", "[truncated]")) for chain in inside}
     true = {("<module>", *(f"{side}_{i + 1}" for i in range(n))) for side in ("left", "right") for n in range(5)}
     assert {chain for chain in chains if "[gc]" not in chain} <= true
     assert {chain[-1] for chain in chains} >= {"left_4", "right_4"}
